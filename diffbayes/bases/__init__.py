@@ -1,0 +1,1 @@
+"""Function bases and interpolation. NumPy and SciPy only."""

@@ -1,0 +1,1 @@
+"""Series: reading them, checking them, and cutting them into transitions."""

@@ -1,0 +1,1 @@
+"""Transition densities of a diffusion whose curves are known."""

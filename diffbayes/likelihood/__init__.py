@@ -1,0 +1,1 @@
+"""The likelihood of many transitions, at a cost free of their number."""

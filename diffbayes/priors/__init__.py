@@ -1,0 +1,1 @@
+"""Priors on log σ⁻² and log μ."""

@@ -1,0 +1,1 @@
+"""What is computed from a known diffusion or from posterior draws."""

@@ -1,0 +1,1 @@
+"""From a likelihood and a prior to checked posterior draws."""
