@@ -42,7 +42,7 @@ class Clock(NamedTuple):
     unit: str | None = None
     dates: np.ndarray | None = None
 
-    def show(self, position: int) -> str:
+    def show(self, position: int | np.integer) -> str:
         """One time, as the user would recognise it."""
         if self.dates is None:
             return f"{self.times[position]:.12g}"
@@ -60,6 +60,12 @@ def unit_name(unit: str) -> str:
         if name in _SECONDS:
             return name
     return unit
+
+
+def known_unit(text: str) -> str | None:
+    """The unit of time that the text names, if any."""
+    name = unit_name(text)
+    return name if name in _SECONDS else None
 
 
 def unit_ratio(source: str | None, target: str | None) -> float:
@@ -102,7 +108,8 @@ def _plain_array(times: Any) -> np.ndarray:
         daily = len(np.unique(local - local.astype("datetime64[D]"))) == 1
         return local if daily else np.asarray(holder.tz_convert(None))
     if np.ma.is_masked(holder):
-        return np.where(holder.mask, None, holder.data).astype(np.float64)
+        first = int(np.argmax(holder.mask)) + 1
+        raise InputError(f"Time {first} is missing. Give every value its time, or remove that row.")
     try:
         array = np.asarray(holder)
         return _from_objects(array) if array.dtype.kind in "OUS" and array.ndim == 1 else array

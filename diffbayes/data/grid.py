@@ -51,11 +51,9 @@ def find_grid(times: np.ndarray) -> Grid | None:
     residuals = elapsed - offset - step * ticks
     for quanta in _rounding_quanta(times, smallest, skips):
         allowed = quanta + float_error
-        fits = np.all(np.abs(residuals) <= allowed) and np.all(
-            np.abs(np.diff(residuals)) <= np.maximum(allowed[1:], allowed[:-1])
-        )
-        if fits:
-            error = float(allowed.max())
+        error = float(allowed.max())
+        steps_fit = np.abs(np.diff(residuals)) <= np.maximum(allowed[1:], allowed[:-1])
+        if np.abs(residuals).max() <= error and steps_fit.all():
             step = _simplest_step(float(step), elapsed, ticks, error)
             return Grid(step, error / ticks[-1], ticks if skips else None)
     return None
@@ -95,9 +93,9 @@ def _rounding_quanta(times: np.ndarray, smallest: float, skips: bool) -> Iterato
         return
 
     in_single_precision = times.astype(np.float32)
-    spacing = np.abs(np.spacing(in_single_precision)).astype(np.float64)
-    if np.abs(in_single_precision - times).max() <= quantum and spacing.max() <= smallest / 3.5:
-        yield quantum + 2 * spacing
+    spacing = float(np.spacing(np.abs(in_single_precision).max()))
+    if np.abs(in_single_precision - times).max() <= quantum and spacing <= smallest / 3.5:
+        yield np.full(count, quantum + 2 * spacing)
 
     # The format %g keeps significant digits, so that later times have fewer decimals.
     decades = 10.0 ** np.floor(np.log10(np.maximum(np.abs(times), smallest)))
@@ -122,7 +120,8 @@ def _decimal_quantum(numbers: np.ndarray) -> float:
 def _simplest_step(step: float, elapsed: np.ndarray, ticks: np.ndarray, error: float) -> float:
     """Prefer a step that someone would choose, as 0.2 or 1/12, if it explains the times."""
     reciprocal = 1 / round(1 / step) if step < 1 else step
-    for candidate in (tidy(step, 1), reciprocal, tidy(step, 3), tidy(step, 6)):
+    simplest = sorted([tidy(step, 1), reciprocal], key=lambda candidate: abs(candidate - step))
+    for candidate in (*simplest, tidy(step, 3), tidy(step, 6)):
         if np.ptp(elapsed - ticks * candidate) <= error:
             return candidate
     return tidy(step)

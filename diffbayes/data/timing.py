@@ -146,6 +146,11 @@ def _timed(item: Any, dt: float | None, times: Any, unit: str | None) -> tuple[S
     if times is not None:
         return _with_clock(replace(series, dt=None, time_unit=None), as_clock(times), unit)
     if dt is not None:
+        if own_times is not None and series.time_unit == "step":
+            # A count of MD steps needs dt for its unit, and a jump in it is a true gap.
+            counted, grid = _with_clock(series, as_clock(own_times), None)
+            if grid is not None:
+                return replace(counted, time_unit=unit), Grid(dt, 0.0, grid.ticks)
         if own_times is not None:
             series = _with_times_ignored(series, as_clock(own_times), dt)
         return replace(series, dt=dt, times=None, time_unit=unit), None
@@ -235,7 +240,10 @@ def _runs_backwards(clock: Clock, allow_repeats: bool) -> bool:
 def _scaled(grid: Grid, ratio: float) -> Grid:
     if ratio == 1:
         return grid
-    return Grid(tidy(grid.step * ratio, 15), grid.uncertainty * ratio, grid.ticks)
+    step = grid.step * ratio
+    if math.isclose(step, tidy(step, 6), rel_tol=1e-14):
+        step = tidy(step, 6)
+    return Grid(step, grid.uncertainty * ratio, grid.ticks)
 
 
 def _on_grid(series: Series, grid: Grid) -> Series:
