@@ -1,6 +1,7 @@
 """What a cell of text holds, and columns of such cells as numbers."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 import numpy as np
@@ -16,7 +17,7 @@ _NOT_NUMBERS = ("NaN", "nan", "NAN", "-nan", "-NaN", "NaT")
 MISSING = frozenset(_MISSING_SIGNS + _MISSING_WORDS + _NOT_NUMBERS + SPREADSHEET_ERRORS)
 
 _NUMBER = re.compile(
-    r"[-+−]?(?:(?:\d+(?:[.,'’ \u00a0\u202f]\d{3})*[.,]?\d*|[.,]\d+)(?:[ed][-+]?\d+)?|inf|infinity)",
+    r"[-+−]?(?:(?:\d+(?:[.,'’ ]\d{3})*[.,]?\d*|[.,]\d+)(?:[ed][-+]?\d+)?|inf|infinity)",
     re.IGNORECASE,
 )
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -32,12 +33,12 @@ _GROUPED = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+(?:[{other}]\d*)?")
     for mark, other in _OTHER_MARK.items()
 }
-_SPELLINGS = str.maketrans("−dD", "-ee", "'’\u00a0\u202f")
+_SPELLINGS = str.maketrans("−dD", "-ee", "'’")
 _SAMPLE = 200
 
 
 def is_number(cell: str) -> bool:
-    return _NUMBER.fullmatch(cell) is not None
+    return _NUMBER.fullmatch(unicodedata.normalize("NFKC", cell)) is not None
 
 
 def is_date(cell: str) -> bool:

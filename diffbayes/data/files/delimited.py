@@ -51,6 +51,11 @@ def read_delimited(blocks: list[Block]) -> Table:
 
     blank, empty = _blank_and_empty(unfinished_rows(frame, text), lines, layout)
     keep = ~_stray_rows(blank, layout)
+    stray = np.setdiff1d(np.flatnonzero(~keep), repeats)
+    if len(stray):
+        notes += (
+            f"Blank lines are skipped, and are no gaps; the first is line {lines[stray[0]]}.",
+        )
     keep[repeats] = False
     if not keep.all():
         frame = frame[keep].reset_index(drop=True)

@@ -65,12 +65,12 @@ def find_layout(head: list[str], comments: list[str]) -> Layout:
 
     above = _lines_above(head, rows, first_row)
     names = [_names(line, separator, width) for line in above]
+    if names and len(names[-1]) == width - 1 > 0 and re.match(r'"\d+"', head[first_row]):
+        names[-1] = ["", *names[-1]]  # R writes no name above its row labels
     if separator != WHITESPACE and names:
         width = max(width, len(names[-1]))
     ranked = _ranked_headers(names, width, separator)
     headers = [names[position] for position in ranked]
-    if headers and len(headers[0]) == width - 1 and head[first_row].startswith('"'):
-        headers[0] = ["", *headers[0]]  # R writes no name above its row labels
     if not headers and comments:
         headers = _commented_header(comments[-1], separator, width)
     return Layout(
@@ -102,7 +102,7 @@ def _find_separator(head: list[str]) -> str:
     if not with_commas:
         return WHITESPACE
     if all(_TWO_WHOLE_NUMBERS.fullmatch(line) for line in with_commas):
-        return _comma_or_single_column(head, with_commas)
+        return _comma_or_single_column(head)
     decimal_commas = all(
         len(row) > 1 and all(is_number(word) and word[-1] != "," for word in row if "," in word)
         for row in words
@@ -110,16 +110,16 @@ def _find_separator(head: list[str]) -> str:
     return "," if is_common(",") and not decimal_commas else WHITESPACE
 
 
-def _comma_or_single_column(head: list[str], lines: list[str]) -> str:
+def _comma_or_single_column(head: list[str]) -> str:
     """Whether 17,24 is two cells or one number."""
-    above = ""
-    for line in head:
-        if _TWO_WHOLE_NUMBERS.fullmatch(line.strip()):
-            break
-        above = line if line.strip() else above
+    filled = [without_trailing_comments(line).strip() for line in head if line.strip()]
+    lines = [line for line in filled if _TWO_WHOLE_NUMBERS.fullmatch(line)]
+    first = filled.index(lines[0])
+    above = filled[first - 1] if first else ""
     counts = [int(line.partition(",")[0]) for line in lines]
     steps = {after - before for before, after in pairwise(counts)}
-    if len(split_cells(above, ",")) == 2 or (len(steps) == 1 and 0 not in steps):
+    counts_rows = len(lines) > 2 and len(steps) == 1 and 0 not in steps
+    if counts_rows or len(split_cells(above, ",")) == 2:
         return ","
     if above:
         return SINGLE_COLUMN
@@ -142,7 +142,15 @@ def _first_row(rows: list[list[str]], typical: list[list[str]], width: int, sepa
     def is_clean(row: list[str]) -> bool:
         held = [cell(row, column) for column in valued]
         complete = separator != WHITESPACE or len(row) == width
-        return complete and any(held) and all(is_value(one) or one in MISSING for one in held)
+        # A row of dashes is a rule, or the units of columns that have none.
+        filled = any(one.strip("-") for one in held)
+        return complete and filled and all(is_value(one) or one in MISSING for one in held)
+
+    def is_damaged(row: list[str]) -> bool:
+        if width == 1 and len(row) == 2:
+            return looks_like_data(" ".join(row))
+        leading = cell(row, valued[0])
+        return is_value(leading) or (len(row) > valued[-1] and looks_like_data(leading))
 
     first = next((number for number, row in enumerate(rows) if is_clean(row)), None)
     if first is None:
@@ -150,7 +158,7 @@ def _first_row(rows: list[list[str]], typical: list[list[str]], width: int, sepa
     # pandas names unnamed columns 0, 1, ..., after an unnamed index.
     if width > 1 and rows[first] == ["", *map(str, range(width - 1))]:
         return first + 1
-    while first > 0 and looks_like_data(cell(rows[first - 1], valued[0])):
+    while first > 0 and is_damaged(rows[first - 1]):
         first -= 1
     return first
 

@@ -1,6 +1,7 @@
 """A file's columns, and how a user picks one."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -83,13 +84,22 @@ class Table:
         )
 
     def _named(self, wanted: str) -> list[int]:
-        for normalise in (str, str.casefold, bare_name):
-            target = wanted if normalise is str else wanted.casefold()
+        spellings: list[tuple[Callable[[str], str], str]] = [
+            (str, wanted),
+            (str.casefold, wanted.casefold()),
+            (bare_name, wanted.casefold()),
+            (_without_spacing, _without_spacing(wanted)),
+        ]
+        for normalise, target in spellings:
             for names in self.headers:
                 matches = [i for i, name in enumerate(names) if name and normalise(name) == target]
                 if matches:
                     return matches
         return []
+
+
+def _without_spacing(name: str) -> str:
+    return re.sub(r"[\s_]", "", name).casefold()
 
 
 def bare_name(name: str) -> str:

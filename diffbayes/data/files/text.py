@@ -47,7 +47,9 @@ def split_blocks(text: str) -> list[Block]:
     blocks: list[Block] = []
     comments: list[str] = []
     line, position = 1, 0
-    for match in _COMMENT.finditer(text):
+    # Most files have comments at the top only, and single characters are found much faster.
+    end = text.find("\n", max(text.rfind(mark) for mark in "#@%&!/`") + 1)
+    for match in _COMMENT.finditer(text, 0, end if end >= 0 else len(text)):
         if match.start() > position:
             blocks.append(Block(comments, line, text[position + 1 : match.start()]))
             comments, line = [], line + text.count("\n", position, match.start())
@@ -103,5 +105,8 @@ def parse_rows(
 def unfinished_rows(frame: pd.DataFrame, text: str) -> dict[int, str]:
     """The text of each row whose last cell is absent or missing, by row."""
     rows = np.flatnonzero(frame.iloc[:, -1].isna()).tolist()
-    written = text.split("\n") if rows else []
-    return {row: written[row] for row in rows}
+    if not rows:
+        return {}
+    encoded = f"\n{text}\n".encode()
+    ends = np.flatnonzero(np.frombuffer(encoded, dtype=np.uint8) == ord("\n"))
+    return {row: encoded[ends[row] + 1 : ends[row + 1]].decode() for row in rows}
