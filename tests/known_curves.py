@@ -56,3 +56,28 @@ class KnownCurves(Curves):
         even = np.linspace(0, 1, cells + 1)
         graded = even + self.grading * np.sin(2 * np.pi * even) / (2 * np.pi)
         return np.interp(graded, [0, 1], self.domain)
+
+
+def random_waves(rng, draws, amplitude, harmonics=4):
+    """Random functions of period 1, one for each draw, that return (draws, len(x))."""
+    k = np.arange(1, harmonics + 1)
+    height = amplitude * rng.normal(size=(draws, harmonics)) / k
+    phase = rng.uniform(0, 2 * np.pi, size=(draws, harmonics))
+    cosine, sine = height * np.cos(phase), height * np.sin(phase)
+
+    def waves(x):
+        angle = 2 * np.pi * k[:, None] * x
+        return cosine @ np.cos(angle) + sine @ np.sin(angle)
+
+    return waves
+
+
+def one_draw(curves, draw):
+    """One draw of `curves`, counted through the chains, as a single diffusion."""
+
+    def pick(function):
+        return lambda x: curves._each(function, x)[draw]
+
+    return KnownCurves(
+        pick(curves.energy), pick(curves.variance), curves.domain, periodic=curves.periodic
+    )

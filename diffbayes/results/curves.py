@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from diffbayes.errors import InputError
 from diffbayes.results import kinetics
 from diffbayes.results.quadrature import Mesh, build_mesh, chunks
 from diffbayes.results.timescales import timescales
+from diffbayes.results.wells import Wells, find_wells
 
 _GRID_POINTS = 200
 _MOST_MODES = 100
@@ -164,6 +165,17 @@ class Curves(ABC):
             self._t_unit,
             mode=np.arange(1, k + 1),
         )
+
+    def wells(self, prominence: float = 0.5) -> Wells:
+        """The wells of the free energy over the visited range, with barriers and rates.
+
+        Args:
+            prominence: How far the free energy must rise, in kT, on every way from a minimum to
+                a lower one. A shallower minimum is a ripple.
+        """
+        if not isinstance(prominence, Real) or not 0 < prominence < math.inf:
+            raise InputError(f"prominence must be a positive number of kT, not {prominence!r}.")
+        return find_wells(self, float(prominence))
 
     @property
     def _draws(self) -> int:

@@ -6,6 +6,8 @@ orders of magnitude, so each is exponentiated only relative to its largest value
 
 from __future__ import annotations
 
+from functools import cache, reduce
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -22,53 +24,125 @@ _PARTIAL_RULE = GaussRule(6)
 _BLOCK = 8
 
 
-class ArcIntegrals(NamedTuple):
-    """Logarithms of integrals along an arc, each of shape (draws,)."""
+class Arc(NamedTuple):
+    """Logarithms of the integrals along an arc, each of shape (draws,)."""
 
     mass: np.ndarray
     resistance: np.ndarray
     crossing_time: np.ndarray  # from start to end, were there a wall at the start
+    return_time: np.ndarray  # from end to start, were there a wall at the end
+
+    def then(self, other: Arc) -> Arc:
+        """This arc continued by `other`."""
+        return Arc(
+            np.logaddexp(self.mass, other.mass),
+            np.logaddexp(self.resistance, other.resistance),
+            _log_sum(self.crossing_time, other.crossing_time, self.mass + other.resistance),
+            _log_sum(self.return_time, other.return_time, self.resistance + other.mass),
+        )
+
+    def reverse(self) -> Arc:
+        return Arc(self.mass, self.resistance, self.return_time, self.crossing_time)
 
 
-def integrate_arc(curves: Curves, start: float, end: float) -> ArcIntegrals:
-    """Integrate from `start` to `end`, in either direction."""
-    edges = curves._mesh.arc(start, end)
+def _log_sum(*terms: np.ndarray) -> np.ndarray:
+    largest = np.maximum(np.maximum.reduce(terms), -np.finfo(float).max)
+    with np.errstate(divide="ignore"):
+        return largest + np.log(sum(np.exp(term - largest) for term in terms))
+
+
+def integrate_arc(curves: Curves, start: float | np.ndarray, end: float | np.ndarray) -> Arc:
+    """Integrate from `start` to `end`. Either may differ by draw, but the direction may not."""
+    upward = np.all(end >= start)
+    first, last = (np.min(start), np.max(end)) if upward else (np.max(start), np.min(end))
+    edges = curves._mesh.arc(first, last)
     edges = np.pad(edges, (0, -(len(edges) - 1) % _BLOCK), mode="edge")
-    # Row i holds the weight of point i in the integral up to each point of its block.
-    running = np.kron(np.eye(_BLOCK), _RULE.partial_weights(_RULE.points)) + np.kron(
-        np.triu(np.ones((_BLOCK, _BLOCK)), 1), np.outer(_RULE.weights, np.ones(_RULE.order))
-    )
-    weights = np.tile(_RULE.weights, _BLOCK)
-    mass = resistance = time = np.full(curves._draws, -np.inf)
-    for blocks in chunks((len(edges) - 1) // _BLOCK, curves._draws * len(weights)):
-        part = edges[blocks.start * _BLOCK : blocks.stop * _BLOCK + 1]
+    size = _BLOCK * _RULE.order
+    blocks = []
+    for chunk in chunks((len(edges) - 1) // _BLOCK, curves._draws * size):
+        part = edges[chunk.start * _BLOCK : chunk.stop * _BLOCK + 1]
         x = curves._wrap(_RULE.on(part))
-        widths = np.repeat(np.abs(np.diff(part)), _RULE.order)
-        log_density = curves._log_density(x).T
-        log_resistance = -log_density - curves._log_sigma2(x).T
-        for first in range(0, len(x), len(weights)):
-            block = slice(first, first + len(weights))
-            density, density_scale = _scaled_exp(log_density[block], widths[block])
-            inverse, inverse_scale = _scaled_exp(log_resistance[block], 2 * widths[block])
-            nested = weights @ (inverse * (running.T @ density))
-            with np.errstate(divide="ignore"):  # an arc may have no length
-                block_mass = np.log(weights @ density) + density_scale
-                block_resistance = np.log(weights @ inverse) + inverse_scale
-                block_time = np.log(np.maximum(nested, 0)) + density_scale + inverse_scale
-            time = np.logaddexp(time, np.logaddexp(mass + block_resistance, block_time))
-            mass = np.logaddexp(mass, block_mass)
-            resistance = np.logaddexp(resistance, block_resistance)
-    return ArcIntegrals(mass, resistance, time)
+        log_density, log_sigma2 = curves._log_density(x).T, curves._log_sigma2(x).T
+        for block in range(chunk.stop - chunk.start):
+            points = slice(block * size, (block + 1) * size)
+            exponents = np.empty((2, size, curves._draws))
+            exponents[0] = log_density[points]
+            np.subtract(-exponents[0], log_sigma2[points], out=exponents[1])
+            widths = _trim(exponents, part[block * _BLOCK : (block + 1) * _BLOCK + 1], start, end)
+            blocks.append(_integrate_block(exponents, widths))
+        blocks = [reduce(Arc.then, blocks)]
+    return blocks[0]
 
 
-def _scaled_exp(exponent: np.ndarray, factor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """exp(exponent - scale) * factor for (points, draws), and the scale of each draw."""
-    values = np.array(exponent, order="C")
-    scale = values.max(axis=0)
+def _trim(
+    exponents: np.ndarray, edges: np.ndarray, start: float | np.ndarray, end: float | np.ndarray
+) -> np.ndarray:
+    """The widths (cells, draws or 1) of the cells, cut down to each draw's own arc.
+
+    Where a cell is cut, `exponents` is overwritten with its values at the shorter cell's points.
+    """
+    widths = np.diff(edges)[:, None]
+    low, high = np.minimum(start, end), np.maximum(start, end)
+    if np.max(low) <= edges.min() and edges.max() <= np.min(high):
+        return np.abs(widths)
+    cut = np.clip(edges[:, None], low, high)
+    kept = np.diff(cut, axis=0)
+    cell, draw = np.nonzero((kept != 0) & (kept != widths))
+    points = (cut[cell, draw] - edges[cell])[:, None] + kept[cell, draw, None] * _RULE.points
+    interpolation = _RULE.interpolation(points / widths[cell])
+    for values in exponents.reshape(2, _BLOCK, _RULE.order, -1):
+        values[cell, :, draw] = np.einsum("cij,cj->ci", interpolation, values[cell, :, draw])
+    return np.abs(kept)
+
+
+def _integrate_block(exponents: np.ndarray, widths: np.ndarray) -> Arc:
+    """Integrate exp(`exponents`): μ and 1/(σ² μ), shape (2, points, draws). Overwrites them."""
+    weights, running = _block_weights()
+    mass_scale, resistance_scale = _exponentiate(exponents, widths)
+    resistance_scale += np.log(2)
+    density, inverse = exponents
+    mass, resistance = weights @ density, weights @ inverse
+    crossing = np.clip(weights @ (inverse * (running @ density)), 0, mass * resistance)
+    with np.errstate(divide="ignore"):  # an arc may have no length
+        return Arc(
+            np.log(mass) + mass_scale,
+            np.log(resistance) + resistance_scale,
+            np.log(crossing) + mass_scale + resistance_scale,
+            np.log(mass * resistance - crossing) + mass_scale + resistance_scale,
+        )
+
+
+@cache
+def _block_weights() -> tuple[np.ndarray, np.ndarray]:
+    """Weights that integrate over a block of unit cells, and up to each of its points."""
+    within = np.kron(np.eye(_BLOCK), _RULE.partial_weights(_RULE.points).T)
+    before = np.kron(np.tri(_BLOCK, k=-1), np.tile(_RULE.weights, (_RULE.order, 1)))
+    return np.tile(_RULE.weights, _BLOCK), within + before
+
+
+def _exponentiate(values: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    """Overwrite (..., points, draws) with exp(values - scale) × cell width. Returns the scale."""
+    scale = values.max(axis=-2, keepdims=True)
     values -= scale
     np.exp(values, out=values)
-    values *= factor[:, None]
-    return values, scale
+    by_cell = values.reshape(*values.shape[:-2], len(widths), -1, values.shape[-1])
+    by_cell *= widths[:, None, :]
+    return scale[..., 0, :]
+
+
+def time_along(direct: Arc, other: Arc, periodic: bool) -> np.ndarray:
+    """The mean time to the end of `direct`, given the arc that leaves its start the other way.
+
+    That arc ends at a wall or, on a circle, at the same target.
+    """
+    if periodic:
+        log_time = np.logaddexp(
+            direct.crossing_time + other.resistance, other.crossing_time + direct.resistance
+        ) - np.logaddexp(direct.resistance, other.resistance)
+    else:
+        log_time = np.logaddexp(direct.crossing_time, other.mass + direct.resistance)
+    with np.errstate(over="ignore"):
+        return np.exp(log_time)
 
 
 def first_passage_time(curves: Curves, start: float, target: float) -> np.ndarray:
@@ -76,18 +150,35 @@ def first_passage_time(curves: Curves, start: float, target: float) -> np.ndarra
     if start == target:
         return np.zeros(curves._draws)
     low, high = curves.domain
-    direct = integrate_arc(curves, start, target)
     if curves.periodic:
-        around = integrate_arc(curves, start, target - np.copysign(high - low, target - start))
-        log_time = np.logaddexp(
-            direct.crossing_time + around.resistance, around.crossing_time + direct.resistance
-        ) - np.logaddexp(direct.resistance, around.resistance)
+        other_end = target - float(np.copysign(high - low, target - start))
     else:
-        far_end = curves._mesh.end_of_mass(start, low if start < target else high)
-        behind = integrate_arc(curves, start, far_end)
-        log_time = np.logaddexp(direct.crossing_time, behind.mass + direct.resistance)
-    with np.errstate(over="ignore"):
-        return np.exp(log_time)
+        other_end = curves._mesh.end_of_mass(start, low if start < target else high)
+    direct, other = integrate_arc(curves, start, target), integrate_arc(curves, start, other_end)
+    return time_along(direct, other, curves.periodic)
+
+
+def neighbour_times(curves: Curves, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Mean first-passage times from each stop to the next, and back. Each is (draws, gaps).
+
+    `stops` is (draws, two or more), increasing. On a circle they span less than a turn, and the
+    last gap leads from the last stop to the first.
+    """
+    low, high = curves.domain
+    if curves.periodic:
+        ends = [*stops.T, stops[:, 0] + (high - low)]
+    else:
+        below = curves._mesh.end_of_mass(stops.min(), low)
+        ends = [below, *stops.T, curves._mesh.end_of_mass(stops.max(), high)]
+    arcs = [integrate_arc(curves, start, end) for start, end in pairwise(ends)]
+    forward, backward = [], []
+    for gap in range(len(arcs)) if curves.periodic else range(1, len(arcs) - 1):
+        before, after = arcs[:gap], arcs[gap + 1 :]
+        if curves.periodic:
+            before = after = after + before
+        forward.append(time_along(arcs[gap], reduce(Arc.then, before).reverse(), curves.periodic))
+        backward.append(time_along(arcs[gap].reverse(), reduce(Arc.then, after), curves.periodic))
+    return np.stack(forward, axis=1), np.stack(backward, axis=1)
 
 
 def permeability(curves: Curves, a: float, b: float) -> np.ndarray:
@@ -124,10 +215,10 @@ def _share_of_resistance(curves: Curves, a: float, b: float, x: np.ndarray) -> n
     total, scale = np.zeros(curves._draws), np.full(curves._draws, -np.inf)
     for cells in chunks(len(widths), curves._draws * rule.order):
         points = curves._wrap(rule.on(edges[cells.start : cells.stop + 1]))
-        inverse, chunk_scale = _scaled_exp(
-            -(curves._log_density(points) + curves._log_sigma2(points)).T,
-            np.repeat(widths[cells], rule.order),
+        inverse = np.negative(
+            (curves._log_density(points) + curves._log_sigma2(points)).T, order="C"
         )
+        chunk_scale = _exponentiate(inverse, widths[cells, None])
         earlier_scale, scale = scale, np.maximum(scale, chunk_scale)
         inverse *= np.exp(chunk_scale - scale)
         shrink = np.exp(earlier_scale - scale)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -36,9 +37,9 @@ class Mesh:
     highest: np.ndarray
 
     def arc(self, start: float, end: float) -> np.ndarray:
-        """Cell edges from `start` to `end`, which on a circle may lie up to a turn outside."""
+        """Cell edges from `start` to `end`, which on a circle may lie turns outside it."""
         period = self.edges[-1] - self.edges[0]
-        turns = (self.edges[:-1] + period * np.arange(-1, 2)[:, None]).ravel()
+        turns = (self.edges[:-1] + period * np.arange(-1, 4)[:, None]).ravel()
         inner = turns[(turns > min(start, end)) & (turns < max(start, end))]
         return np.concatenate([[start], inner if start < end else inner[::-1], [end]])
 
@@ -78,18 +79,26 @@ class GaussRule:
 
     order: int
 
-    @property
+    @cached_property
     def points(self) -> np.ndarray:
         return (legendre.leggauss(self.order)[0] + 1) / 2
 
-    @property
+    @cached_property
     def weights(self) -> np.ndarray:
         return legendre.leggauss(self.order)[1] / 2
 
+    @cached_property
+    def _cardinal(self) -> np.ndarray:
+        """Legendre coefficients, by column, of the polynomials that are 1 at one point only."""
+        return np.linalg.inv(legendre.legvander(2 * self.points - 1, self.order - 1))
+
+    def interpolation(self, at: np.ndarray) -> np.ndarray:
+        """Weights (*at.shape, order) that give the interpolant at `at`."""
+        return legendre.legvander(2 * at - 1, self.order - 1) @ self._cardinal
+
     def partial_weights(self, upto: np.ndarray) -> np.ndarray:
         """Weights (order, len(upto)) that integrate the interpolant from 0 to each of `upto`."""
-        cardinal = np.linalg.inv(legendre.legvander(2 * self.points - 1, self.order - 1))
-        return legendre.legval(2 * upto - 1, legendre.legint(cardinal, lbnd=-1)) / 2
+        return legendre.legval(2 * upto - 1, legendre.legint(self._cardinal, lbnd=-1)) / 2
 
     def on(self, edges: np.ndarray) -> np.ndarray:
         """The points of every cell, in the order of `edges`."""

@@ -1,0 +1,68 @@
+"""A monotone map of [0, 1] that gives skewed or heavy-tailed data an even resolution."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Warp:
+    """arsinh((t - center) / width), scaled to map [0, 1] onto itself.
+
+    It is linear within `width` of `center` and logarithmic beyond, so one family holds the
+    identity, shifted logarithms and a symmetric squeeze of both tails.
+    """
+
+    center: float = 0.5
+    width: float = 1e6
+
+    @property
+    def is_identity(self) -> bool:
+        return self == Warp()
+
+    def __call__(self, t: np.ndarray) -> np.ndarray:
+        start, span = self._ends()
+        return (np.arcsinh((t - self.center) / self.width) - start) / span
+
+    def inverse(self, w: np.ndarray) -> np.ndarray:
+        start, span = self._ends()
+        return self.center + self.width * np.sinh(start + span * w)
+
+    def slope(self, t: np.ndarray) -> np.ndarray:
+        return 1 / (np.hypot(t - self.center, self.width) * self._ends()[1])
+
+    def log_slope_derivative(self, t: np.ndarray) -> np.ndarray:
+        return (self.center - t) / ((t - self.center) ** 2 + self.width**2)
+
+    def _ends(self) -> tuple[float, float]:
+        start, end = np.arcsinh((np.array([0.0, 1.0]) - self.center) / self.width)
+        return start, end - start
+
+
+def choose_warp(start: np.ndarray, end: np.ndarray) -> Warp:
+    """The warp under which steps from `start` to `end` are most alike in size.
+
+    This is Box and Cox's criterion, with Laplace errors about a piecewise-linear regression.
+    The identity stands unless another warp is clearly better.
+    """
+    stride = -(-len(start) // 2000)
+    start, end = start[::stride], end[::stride]
+    low, middle, high = np.quantile(end, [0.0, 0.5, 1.0])
+    default = Warp() if high - low > 1 / 3 else Warp(float(middle), float(high - low) / 2 + 1e-9)
+    if len(start) < 100:
+        return default
+    knots = np.unique(np.quantile(start, np.linspace(0, 1, 7)))
+    hats = np.stack([np.interp(start, knots, row) for row in np.eye(len(knots))], axis=1)
+    regress = np.linalg.pinv(hats)
+
+    def score(warp: Warp) -> float:
+        # Regressing the increment leaves nothing of the warp's own curvature at small steps.
+        increment = warp(end) - warp(start)
+        residual = np.abs(increment - hats @ (regress @ increment))
+        spread = np.minimum(residual, np.quantile(residual, 0.98)).mean()
+        return float(np.log(warp.slope(end)).mean() - np.log(spread + 1e-300))
+
+    centers = [0.0, 1.0, *np.quantile(end, [0.1, 0.3, 0.5, 0.7, 0.9])]
+    widths = (high - low) * np.array([0.003, 0.01, 0.03, 0.1, 0.3])
+    best = max((Warp(float(c), float(w)) for c in centers for w in widths), key=score)
+    return best if score(best) - score(default) > 0.03 + 5 / len(start) else default

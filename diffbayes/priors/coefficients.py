@@ -1,0 +1,55 @@
+"""The prior on the coefficients, as arrays.
+
+Coefficient k is `bounds[k] * u_k`, with u_k on [-1, 1]. The bounds depend on four standard normal
+hyperparameters: the log bound and the smoothness of each of the two curves.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+HYPERPARAMETERS = 4
+
+
+class CoefficientPrior(NamedTuple):
+    """Arrays of shape (coefficients,), or (2,) for one value a curve.
+
+    Attributes:
+        curve: Shape (coefficients, 2): which curve each coefficient belongs to.
+        log_weight: The log of each weight at smoothness 0.
+        log_rank: The log weight falls by this much for each unit of smoothness.
+        wide: A part of the bound that no hyperparameter changes.
+        sharpness: u has a density proportional to exp(-(sharpness u)² / 2). 0 is uniform.
+    """
+
+    curve: np.ndarray
+    log_weight: np.ndarray
+    log_rank: np.ndarray
+    wide: np.ndarray
+    sharpness: np.ndarray
+    log_bound_mean: np.ndarray
+    log_bound_sd: np.ndarray
+    smoothness_low: np.ndarray
+    smoothness_high: np.ndarray
+
+    def hyperparameters(self, normal: Any) -> tuple[Any, Any]:
+        """Log bound and smoothness of each curve. Takes NumPy or JAX arrays (..., 4)."""
+        xp = normal.__array_namespace__()
+        # Close to the normal distribution function, so the smoothness is close to uniform.
+        fraction = (1 + xp.tanh(0.85 * normal[..., 2:])) / 2
+        smoothness = self.smoothness_low + fraction * (self.smoothness_high - self.smoothness_low)
+        return self.log_bound_mean + self.log_bound_sd * normal[..., :2], smoothness
+
+    def bounds(self, normal: Any) -> Any:
+        xp = normal.__array_namespace__()
+        log_bound, smoothness = (
+            (value[..., None, :] * self.curve).sum(axis=-1)
+            for value in self.hyperparameters(normal)
+        )
+        log_scale = log_bound + self.log_weight - smoothness * self.log_rank
+        return xp.sqrt(self.wide**2 + xp.exp(2 * log_scale))
+
+    @property
+    def unit_precision(self) -> np.ndarray:
+        """The precision of a Gaussian that stands in for u."""
+        return (9 + self.sharpness**4) ** 0.5

@@ -1,0 +1,57 @@
+"""How JAX is run: in float64, on which device, with how many threads, and with which cache."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import TypeVar
+
+import jax
+import scipy.linalg  # noqa: F401  JAX borrows its LAPACK, which must be loaded to be limited.
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@contextmanager
+def numerics() -> Iterator[None]:
+    """float64, and one BLAS thread, since the matrices are small. Both are undone afterwards."""
+    with jax.enable_x64(True), _thread_pools().limit(limits=1, user_api="blas"):
+        yield
+
+
+def on_accelerator() -> bool:
+    return jax.default_backend() != "cpu"
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Map over all cores. Compiled code releases the GIL, so threads are enough."""
+
+    def in_float64(item: Item) -> Result:
+        with jax.enable_x64(True):
+            return function(item)
+
+    if core_count() == 1 or on_accelerator():
+        return [in_float64(item) for item in items]
+    with ThreadPoolExecutor(core_count()) as pool:
+        return list(pool.map(in_float64, items))
+
+
+def keep_compiled_code() -> None:
+    """Turn on JAX's cache on disk. It is a global setting, so only our own processes do this."""
+    from platformdirs import user_cache_path
+
+    if jax.config.jax_compilation_cache_dir is None:
+        jax.config.update("jax_compilation_cache_dir", str(user_cache_path("diffbayes") / "jax"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()

@@ -1,0 +1,160 @@
+"""The posterior's mode and curvature, with Gaussians standing in for the bounded coefficients.
+
+Nothing here changes the posterior. It only tells the sampler where to look.
+"""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import optax
+from scipy.linalg import cho_factor, cho_solve, solve_triangular
+from scipy.optimize import minimize
+
+from diffbayes.priors.coefficients import HYPERPARAMETERS, CoefficientPrior
+from diffbayes.sampling.target import Likelihood, Quadratic
+
+_LBFGS = optax.scale_by_lbfgs(memory_size=10, scale_init_precond=False)
+_lbfgs_start, _lbfgs_direction = jax.jit(_LBFGS.init), jax.jit(_LBFGS.update)
+_MOST_SHARE = 1e-3
+
+
+class Laplace(NamedTuple):
+    """The likelihood's curvature at the mode, and the hyperparameters that it favours."""
+
+    quadratic: Quadratic
+    hyper: np.ndarray
+    precision: np.ndarray
+
+    @property
+    def root(self) -> np.ndarray:
+        """R, with R Rᵀ the covariance of the coefficients."""
+        return covariance_root(self.quadratic.information, self.precision)
+
+    @property
+    def mean(self) -> np.ndarray:
+        root = self.root
+        return root @ (root.T @ self.quadratic.linear)
+
+    def draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return self.mean + rng.standard_normal((count, len(self.precision))) @ self.root.T
+
+
+def covariance_root(information: np.ndarray, precision: np.ndarray) -> np.ndarray:
+    scale = (np.diag(information) + precision) ** -0.5
+    scaled = scale[:, None] * (information + np.diag(precision)) * scale
+    identity = np.eye(len(scale))
+    factor = np.linalg.cholesky(scaled + 1e-13 * identity)
+    return scale[:, None] * solve_triangular(factor, identity, lower=True, check_finite=False).T
+
+
+def find_mode(
+    likelihood: Likelihood,
+    prior: CoefficientPrior,
+    guess: Quadratic,
+    hyper: np.ndarray,
+    count: float,
+) -> tuple[Likelihood, Laplace]:
+    """Alternate between the coefficients, the hyperparameters and the unexplained share."""
+    quadratic = guess
+    for _ in range(10):
+        precision = prior.unit_precision / prior.bounds(hyper) ** 2
+        center = _maximise(likelihood, quadratic, precision)
+        share = min((likelihood.unexplained(center) + 0.01) / count, _MOST_SHARE)
+        change = np.log(share) - float(likelihood.log_share)
+        if unsettled := abs(change) > 1:
+            likelihood = likelihood._replace(log_share=jax.device_put(np.log(share)))
+        quadratic = _curvature(likelihood, center, quadratic.information, precision)
+        hyper = _best_hyperparameters(quadratic, prior, hyper)
+        laplace = Laplace(quadratic, hyper, prior.unit_precision / prior.bounds(hyper) ** 2)
+        shift = laplace.mean - center
+        if shift @ quadratic.information @ shift < 6 and not unsettled:
+            break
+    return likelihood, laplace
+
+
+def positive_part(matrix: np.ndarray) -> np.ndarray:
+    values, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
+    return (vectors * np.maximum(values, 0)) @ vectors.T
+
+
+def _maximise(likelihood: Likelihood, guess: Quadratic, precision: np.ndarray) -> np.ndarray:
+    """L-BFGS in the coordinates that the last curvature whitens."""
+    root = covariance_root(guess.information, precision)
+
+    def loss(position: np.ndarray) -> tuple[float, np.ndarray]:
+        coefficients = guess.center + root @ position
+        value, gradient = likelihood.value_and_gradient(coefficients)
+        pull = precision * coefficients
+        return pull @ coefficients / 2 - value, (pull - gradient) @ root
+
+    position = np.zeros(len(precision))
+    value, gradient = loss(position)
+    state = _lbfgs_start(position)
+    for _ in range(60):
+        direction, state = _lbfgs_direction(gradient, state, position)
+        step = -np.asarray(direction)
+        if not step @ gradient < 0:
+            step, state = -gradient, _lbfgs_start(position)
+        if -step @ gradient < 0.05:
+            break
+        # A long first step can land where every move is unexplained, and nothing pulls back.
+        step = step / max(1.0, np.linalg.norm(root @ step) / 2)
+        for _ in range(25):
+            trial, slope = loss(position + step)
+            if trial <= value + 1e-4 * step @ gradient and np.isfinite(slope).all():
+                break
+            step = step / 2.5
+        else:
+            break
+        position, value, gradient = position + step, trial, slope
+    return guess.center + root @ position
+
+
+def _curvature(
+    likelihood: Likelihood, center: np.ndarray, information: np.ndarray, precision: np.ndarray
+) -> Quadratic:
+    """Differences of gradients, over a small fraction of each posterior sd."""
+    root, size = covariance_root(information, precision / 4), 1e-3
+    gradients = likelihood.gradients(np.vstack([center, center + size * root.T]))
+    gradients = np.nan_to_num(gradients, posinf=0, neginf=0)
+    whitened = positive_part((gradients[0] - gradients[1:]) @ root / size)
+    inverse = solve_triangular(root, np.eye(len(center)), check_finite=False)
+    return Quadratic(center, gradients[0], inverse.T @ whitened @ inverse)
+
+
+def hyper_loss(
+    hyper: np.ndarray, quadratic: Quadratic, prior: CoefficientPrior
+) -> tuple[float, np.ndarray]:
+    """Minus the log marginal posterior of the hyperparameters, and its gradient."""
+    nudges = np.vstack([np.zeros(HYPERPARAMETERS), 1e-6 * np.eye(HYPERPARAMETERS)])
+    log_sd = np.log(prior.bounds(hyper + nudges)) - np.log(prior.unit_precision) / 2
+    sd = np.exp(log_sd[0])
+    scaled = sd[:, None] * quadratic.information * sd
+    identity = np.eye(len(sd))
+    factor = cho_factor(scaled * (1 + 1e-13 * identity) + identity, check_finite=False)
+    covariance = cho_solve(factor, identity, check_finite=False)
+    # Measured from the centre, so that no large terms cancel.
+    offset = covariance @ (sd * quadratic.gradient - quadratic.center / sd)
+    mean = quadratic.center / sd + offset
+    loss = (mean @ mean + hyper @ hyper) / 2 - quadratic(sd * mean)
+    loss += np.log(np.diag(factor[0])).sum()
+    slope = (log_sd[1:] - log_sd[0]) / 1e-6 @ (1 - np.diag(covariance) - mean**2)
+    return float(loss), slope + hyper
+
+
+def _best_hyperparameters(
+    quadratic: Quadratic, prior: CoefficientPrior, start: np.ndarray
+) -> np.ndarray:
+    # The curvature holds only near the mode, so the hyperparameters move a bounded way.
+    bounds = np.column_stack([start - 1.5, start + 1.5])
+    found = minimize(
+        hyper_loss,
+        start,
+        (quadratic, prior),
+        "L-BFGS-B",
+        True,
+        bounds=bounds,
+        options={"gtol": 0.1},
+    )
+    return found.x

@@ -1,0 +1,120 @@
+"""The log-likelihood as a function of the coefficients, and its compiled evaluation."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from diffbayes.likelihood.terms import CurveFunction, Terms, log_likelihood
+from diffbayes.priors.expansion import multipliers
+from diffbayes.runtime import on_accelerator, parallel_map
+
+
+def curve_function(coefficients: Array, layout: np.ndarray) -> CurveFunction:
+    columns = multipliers(coefficients, layout).T
+
+    def curves(features: np.ndarray) -> tuple[Array, Array]:
+        both = features @ columns
+        return both[..., 0], both[..., 1]
+
+    return curves
+
+
+class Likelihood(NamedTuple):
+    """The exact log-likelihood.
+
+    Attributes:
+        log_share: The log probability of a move that the diffusion does not explain.
+        noise: The noise variance is `noise[0] + noise[1] * coefficients[-1]`.
+    """
+
+    terms: Terms
+    layout: np.ndarray
+    log_share: np.ndarray
+    noise: np.ndarray
+
+    def __call__(self, coefficients: Array) -> Array:
+        variance = jnp.maximum(self.noise[0] + self.noise[1] * coefficients[-1], 0)
+        curves = curve_function(coefficients, self.layout)
+        return log_likelihood(self.terms, curves, jnp.exp(self.log_share), variance)
+
+    def value_and_gradient(self, coefficients: np.ndarray) -> tuple[float, np.ndarray]:
+        both = np.asarray(_with_gradient(self, coefficients))
+        return float(both[0]), both[2:]
+
+    def unexplained(self, coefficients: np.ndarray) -> float:
+        """The expected number of unexplained moves: the derivative in `log_share`."""
+        return max(float(_with_gradient(self, coefficients)[1]), 0.0)
+
+    def gradients(self, rows: np.ndarray) -> np.ndarray:
+        if on_accelerator():
+            return np.asarray(_many_with_gradient(self, rows, self._lanes))[:, 2:]
+
+        def several(part: np.ndarray) -> np.ndarray:
+            return np.array([_with_gradient(self, row) for row in part])[:, 2:]
+
+        return np.concatenate(parallel_map(several, np.array_split(rows, min(len(rows), 4))))
+
+    def values(self, rows: np.ndarray) -> np.ndarray:
+        """The log-likelihood of each row; -inf where it cannot be computed."""
+        size = self._lanes if on_accelerator() else 8
+        padded = np.pad(rows, [(0, -len(rows) % size), (0, 0)], "edge")
+
+        def several(batches: np.ndarray) -> np.ndarray:
+            return np.ravel([_values(self, batch, on_accelerator()) for batch in batches])
+
+        batches = padded.reshape(-1, size, rows.shape[1])
+        parts = parallel_map(several, np.array_split(batches, min(len(batches), 16)))
+        values = np.concatenate(parts)[: len(rows)]
+        return np.where(np.isfinite(values), values, -np.inf)
+
+    @property
+    def _lanes(self) -> int:
+        """How many evaluations an accelerator takes at once, within about 2 GB."""
+        numbers = sum(leaf.size for leaf in jax.tree.leaves(self.terms))
+        if self.terms.filtered is not None:
+            numbers += self.terms.filtered.segments.values.size * 32
+        return int(np.clip(2 ** int(np.log2(3e7 / numbers)), 1, 512))
+
+
+class Quadratic(NamedTuple):
+    """A second-order stand-in for the log-likelihood, about `center`."""
+
+    center: np.ndarray
+    gradient: np.ndarray
+    information: np.ndarray
+
+    def __call__(self, coefficients: Array | np.ndarray) -> Array | np.ndarray:
+        offset = coefficients - self.center
+        return (offset * (self.gradient - offset @ self.information / 2)).sum(axis=-1)
+
+    @property
+    def linear(self) -> np.ndarray:
+        """The gradient at zero."""
+        return self.gradient + self.information @ self.center
+
+
+@jax.jit
+def _with_gradient(likelihood: Likelihood, coefficients: Array) -> Array:
+    """The value, its derivative in `log_share`, then its gradient, as one array to fetch."""
+
+    def evaluate(log_share: np.ndarray, coefficients: Array) -> Array:
+        return likelihood._replace(log_share=log_share)(coefficients)
+
+    value, slopes = jax.value_and_grad(evaluate, (0, 1))(likelihood.log_share, coefficients)
+    return jnp.hstack([value, *slopes])
+
+
+@jax.jit(static_argnums=2)
+def _many_with_gradient(likelihood: Likelihood, rows: Array, lanes: int) -> Array:
+    return jax.lax.map(lambda row: _with_gradient(likelihood, row), rows, batch_size=lanes)
+
+
+@jax.jit(static_argnums=2)
+def _values(likelihood: Likelihood, rows: Array, side_by_side: bool) -> Array:
+    def evaluate(row: Array) -> Array:
+        return likelihood(row)
+
+    return jax.vmap(evaluate)(rows) if side_by_side else jax.lax.map(evaluate, rows)
