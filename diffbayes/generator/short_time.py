@@ -91,15 +91,18 @@ def short_density(pairs: ShortSteps, log_sigma2: Array, log_mu: Array) -> Array:
     distance = end[0] - start[0]
     if pairs.turns is not None:
         distance += pairs.turns * length
-    third_order = step * (distance**2 - step) * mean[4] / 12 + step**3 * mean[3] / 24
-    # tanh changes nothing where the series holds, and keeps a sampler from climbing it elsewhere.
-    exponent = end[1] - start[1] - step * mean[2] + pairs.correction * jnp.tanh(third_order)
+    first = -step * mean[2]
+    third = step * (distance**2 - step) * mean[4] / 12 + step**3 * mean[3] / 24
+    # Where the series fails it must err downwards, or an optimiser would climb its error.
+    failure = 4 * (jnp.maximum(first, 0) ** 4 + third**2)
+    exponent = end[1] - start[1] + first + pairs.correction * third - failure
+    exponent = jnp.minimum(exponent, jnp.minimum(distance**2 / (2 * step) + 1, 300.0))
     kernel = _gaussian(distance, step)
     if pairs.turns is None:
         low = mean[0] < length / 2
         via_wall = 2 * jnp.where(low, mean[0], length - mean[0])
         kernel += _image(via_wall, jnp.where(low, drift[0], -drift[-1]), step)
-    return kernel * jnp.exp(jnp.minimum(exponent, 300.0) - end[5] / 2)
+    return kernel * jnp.exp(exponent - end[5] / 2)
 
 
 def _apply(stencil: Stencil, values: Array) -> Array:

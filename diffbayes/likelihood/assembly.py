@@ -54,11 +54,22 @@ class Discretisation:
     def __init__(self, experiment: Experiment, resolution: Resolution):
         self.experiment, self.resolution = experiment, resolution
         self.parts = [Part(experiment, window, resolution) for window in experiment.windows]
-        self.elements = max(element_count(part.mesh, resolution.fineness) for part in self.parts)
+        self.elements = max(part.elements for part in self.parts)
 
     @property
     def has_short_steps(self) -> bool:
         return any(part.window.data.sample.steps.min() < part.shortest for part in self.parts)
+
+    @property
+    def cost(self) -> float:
+        """Roughly the multiplications in one value of the log-likelihood."""
+        each = 8.0 * self.elements**3 * len(self.parts)
+        for part in self.parts:
+            data = part.window.data
+            steps = data.sample.steps
+            if self.experiment.noisy or len(np.unique(steps[:1000].round(6))) > 16:
+                each += 3.0 * data.count * self.elements**2
+        return each
 
     def terms(self, compressed: bool = True) -> t.Terms:
         """Pass over the data. Uncompressed, there is one term for each transition."""
@@ -135,6 +146,12 @@ class Part:
         else:
             duration = max(self.shortest, steps.min())
         self.mesh = self.stretch.mesh(duration)
+
+    @property
+    def elements(self) -> int:
+        details = Grading(self.experiment.detail, self.stretch.low, self.stretch.high).length
+        count = self.window.data.count * self.experiment.weight
+        return element_count(self.mesh, details, count, self.resolution.fineness)
 
     @property
     def table_cells(self) -> int:

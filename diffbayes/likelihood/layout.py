@@ -13,6 +13,7 @@ from diffbayes.data.transitions import Pairs
 Scale = Callable[[np.ndarray], np.ndarray]
 
 MOST_ELEMENTS = 384
+_MOST_REACH = 160.0
 
 
 def round_size(size: float, least: int) -> int:
@@ -34,11 +35,14 @@ class Resolution:
     """
 
     fineness: float = 1.0
-    reach: float = 28.0
+    reach: float = 64.0
     correction: bool = True
 
     def refined(self) -> "Resolution":
         return replace(self, fineness=1.5 * self.fineness)
+
+    def reaching_further(self) -> "Resolution":
+        return replace(self, reach=min(1.5 * self.reach, _MOST_REACH))
 
     def reference(self) -> "Resolution":
         """What this resolution is judged against.
@@ -46,7 +50,7 @@ class Resolution:
         It is finer throughout, and its mesh takes over from the expansion where it can. Where it
         cannot, the expansion's last term stands for its error.
         """
-        return Resolution(1.5 * self.fineness, min(3 * self.reach, 240.0), correction=False)
+        return Resolution(1.5 * self.fineness, min(2 * self.reach, _MOST_REACH), correction=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,5 +121,7 @@ class Stretch:
         return Grading(scale, self.low, self.high)
 
 
-def element_count(mesh: Grading, fineness: float) -> int:
-    return round_size(fineness * max(1.45 * mesh.length + DEGREE, 21), 24)
+def element_count(mesh: Grading, details: float, count: float, fineness: float) -> int:
+    """Enough for a step, and for as many of the curves' `details` as `count` transitions see."""
+    for_curves = details * float(np.interp(np.log10(count), [2, 4, 5, 6], [0.7, 0.97, 1.4, 1.95]))
+    return round_size(fineness * max(1.45 * mesh.length + DEGREE, for_curves, 21), 24)

@@ -1,7 +1,11 @@
 """The prior on the coefficients, as arrays.
 
-Coefficient k is `bounds[k] * u_k`, with u_k on [-1, 1]. The bounds depend on four standard normal
-hyperparameters: the log bound and the smoothness of each of the two curves.
+Coefficient k is `bounds[k] * u_k`. The bounds depend on four standard normal hyperparameters: the
+log bound and the smoothness of each of the two curves.
+
+Under a shared bound, u_k lies on [-1, 1]. Under local bounds it is uniform on [-r_k, r_k], where
+r_k has a density proportional to r^6 / (1 + r^6)². Integrating r_k out leaves a density
+proportional to 1 / (1 + u^6): flat, with shoulders that one large coefficient can pass.
 """
 
 from typing import Any, NamedTuple
@@ -9,6 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 HYPERPARAMETERS = 4
+SHOULDER = 6
+_LOCAL_PRECISION = 2.2
 
 
 class CoefficientPrior(NamedTuple):
@@ -19,7 +25,8 @@ class CoefficientPrior(NamedTuple):
         log_weight: The log of each weight at smoothness 0.
         log_rank: The log weight falls by this much for each unit of smoothness.
         wide: A part of the bound that no hyperparameter changes.
-        sharpness: u has a density proportional to exp(-(sharpness u)² / 2). 0 is uniform.
+        sharpness: For as many of the last coefficients as lie on [-1, 1]: u has a density
+            proportional to exp(-(sharpness u)² / 2), so 0 is uniform. The rest have local bounds.
     """
 
     curve: np.ndarray
@@ -52,4 +59,19 @@ class CoefficientPrior(NamedTuple):
     @property
     def unit_precision(self) -> np.ndarray:
         """The precision of a Gaussian that stands in for u."""
-        return (9 + self.sharpness**4) ** 0.5
+        return np.r_[np.full(self.local, _LOCAL_PRECISION), (9 + self.sharpness**4) ** 0.5]
+
+    @property
+    def local(self) -> int:
+        """How many of the first coefficients have local bounds."""
+        return len(self.wide) - len(self.sharpness)
+
+    def with_uniform(self) -> "CoefficientPrior":
+        """With one more coefficient, uniform on [-1, 1], that belongs to neither curve."""
+        return self._replace(
+            curve=np.vstack([self.curve, np.zeros(2)]),
+            log_weight=np.r_[self.log_weight, -50.0],
+            log_rank=np.r_[self.log_rank, 0.0],
+            wide=np.r_[self.wide, 1.0],
+            sharpness=np.r_[self.sharpness, 0.0],
+        )

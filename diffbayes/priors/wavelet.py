@@ -43,6 +43,8 @@ class WaveletPrior:
         wide: Added bounds for the constant of log σ⁻², and for the linear and quadratic terms
             of log μ. They let the level of σ² and a Gaussian μ come free of the learned bound.
         warp: Whether skewed or heavy-tailed data may be mapped through a smooth warp first.
+        local_bounds: Whether each uniform coefficient learns its own factor on a learned bound.
+            Otherwise the one largest coefficient sets the bound of all, and sampling is slower.
     """
 
     bound: float | None = None
@@ -54,6 +56,7 @@ class WaveletPrior:
     scale: float | None = None
     wide: tuple[float, float] = (8.0, 30.0)
     warp: bool = True
+    local_bounds: bool = True
 
     def __post_init__(self) -> None:
         for name in ("bound", "s", "scale", "typical_bound", "bound_spread"):
@@ -61,7 +64,8 @@ class WaveletPrior:
                 object.__setattr__(self, name, positive_number(getattr(self, name), name))
         if self.levels is not None:
             object.__setattr__(self, "levels", whole_number(self.levels, "levels", 2, MOST_LEVELS))
-        one_of(self.warp, "warp", (True, False))
+        for name in ("warp", "local_bounds"):
+            one_of(getattr(self, name), name, (True, False))
         _set_distribution(self)
         if np.shape(self.wide) != (2,):
             raise InputError(f"wide is {self.wide!r}; give two numbers, for σ² and for μ.")
@@ -97,13 +101,14 @@ class WaveletPrior:
             # So that a constant σ² in x, or any power of x, is as free as one constant in w.
             wide[(curve == 0) & (function == 1)] = self.wide[0]
         sharpness = 0.0 if self.distribution == "uniform" else _TRUNCATION_SDS
+        local = self.local_bounds and self.bound is None and self.distribution == "uniform"
         low, high = _SMOOTHNESS if self.s is None else (self.s, self.s)
         return expansion, CoefficientPrior(
             curve=np.eye(2)[curve],
             log_weight=-(0.5 + curve) * log_rank,
             log_rank=log_rank,
             wide=wide,
-            sharpness=np.where(wide > 0, 0.0, sharpness),
+            sharpness=np.empty(0) if local else np.where(wide > 0, 0.0, sharpness),
             log_bound_mean=np.full(2, np.log(self.bound or self.typical_bound)),
             log_bound_sd=np.full(2, 0.0 if self.bound else self.bound_spread),
             smoothness_low=np.full(2, low),

@@ -1,4 +1,8 @@
-"""Markov chains from blackjax, advanced a compiled stretch at a time."""
+"""Markov chains, advanced a compiled stretch at a time.
+
+Each draw moves the hyperparameters by Metropolis, with the whitened coefficients held fixed, and
+then moves those by blackjax's NUTS or HMC.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -6,66 +10,104 @@ from typing import Any, NamedTuple
 import blackjax
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from diffbayes.sampling.transport import Transport
+from diffbayes.priors.coefficients import HYPERPARAMETERS
+from diffbayes.sampling.transport import Transport, Whitening
 
 STRETCH = 25
-_TARGET_ACCEPTANCE = 0.8
-_MOST_DOUBLINGS = 7
+_MOST_STEPS = 128
+
+
+class State(NamedTuple):
+    latent: Any
+    position: Any
+    step_size: Any
+
+
+class Tuning(NamedTuple):
+    """The step size moves by `rate` times its acceptance less `acceptance`, in log, each draw."""
+
+    rate: float
+    acceptance: float
 
 
 class Trace(NamedTuple):
     """What chains visited. Leading axes are (chains, draws)."""
 
-    position: np.ndarray
-    hyper: np.ndarray
-    coefficients: np.ndarray
-    acceptance: np.ndarray
-    divergent: np.ndarray
-    gradients: np.ndarray
-    step_size: np.ndarray
+    hyper: Any
+    coefficients: Any
+    acceptance: Any
+    divergent: Any
+    gradients: Any
 
 
-@jax.jit(static_argnames="sampler")
+@jax.jit(static_argnames="doublings")
 def advance(
-    seed: Array,
-    position: Array,
-    step_size: Array,
-    adaptation: Array,
+    seeds: Array,
+    state: State,
+    tuning: Tuning,
     transport: Transport,
     likelihood: Callable[[Array], Any],
-    sampler: str,
-) -> Trace:
-    """`STRETCH` draws of one chain. With `adaptation` above 0, the step size is tuned on the way.
+    doublings: int | None,
+) -> tuple[State, Trace]:
+    """`STRETCH` draws of one chain. They use NUTS with at most `doublings`, or HMC for None.
 
-    HMC's trajectories have one length for all chains that share `seed[0]`, so that they can run
-    in lockstep.
+    HMC's trajectories have one length in time for all chains that share `seeds[0]`, so that they
+    can run in lockstep.
     """
+    unit_mass = jnp.ones(len(state.position))
 
-    def log_density(position: Array) -> Array:
-        value = transport.log_density(position, likelihood)
+    def log_density(whitening: Whitening, position: Array) -> Array:
+        coefficients, log_prior = whitening(position)
+        value = log_prior + likelihood(coefficients)
         return jnp.where(jnp.isnan(value), -jnp.inf, value)
 
-    unit_mass = jnp.ones(len(position))
+    def draw(carry: tuple[State, Whitening, Array], random: tuple[Array, ...]) -> tuple[Any, Trace]:
+        (latent, position, step_size), whitening, current = carry
+        key, length, fresh, memory, threshold = random
 
-    def draw(carry: tuple[Any, Array], random: tuple[Array, Array]) -> tuple[Any, Any]:
-        (state, step_size), (key, length) = carry, random
-        if sampler == "nuts":
+        # This proposal keeps a standard normal, which therefore divides the target.
+        proposed = memory * latent + jnp.sqrt(1 - memory**2) * fresh
+        other = transport.whitening(proposed)
+        ratio = log_density(other, position) - current + (proposed @ proposed - latent @ latent) / 2
+        latent, whitening = jax.tree.map(
+            lambda new, old: jnp.where(ratio > threshold, new, old),
+            (proposed, other),
+            (latent, whitening),
+        )
+
+        def target(position: Array) -> Array:
+            return log_density(whitening, position)
+
+        start = blackjax.hmc.init(position, target)
+        extent: Any = doublings
+        if doublings is not None:
             kernel = blackjax.nuts.build_kernel()
-            state, info = kernel(key, state, log_density, step_size, unit_mass, _MOST_DOUBLINGS)
         else:
-            count = jnp.clip(jnp.ceil(length / step_size), 1, 2**_MOST_DOUBLINGS).astype(int)
             kernel = blackjax.hmc.build_kernel()
-            state, info = kernel(key, state, log_density, step_size, unit_mass, count)
-        record = info.acceptance_rate, info.is_divergent, info.num_integration_steps, step_size
-        step_size *= jnp.exp(adaptation * (info.acceptance_rate - _TARGET_ACCEPTANCE))
-        return (state, step_size), (state.position, *record)
+            extent = jnp.clip(jnp.ceil(length / step_size), 1, _MOST_STEPS).astype(int)
+        end, info = kernel(key, start, target, step_size, unit_mass, extent)
+        step_size *= jnp.exp(tuning.rate * (info.acceptance_rate - tuning.acceptance))
+        trace = Trace(
+            whitening.hyper,
+            whitening(end.position)[0],
+            info.acceptance_rate,
+            info.is_divergent,
+            info.num_integration_steps,
+        )
+        return (State(latent, end.position, step_size), whitening, end.logdensity), trace
 
-    keys = jax.random.split(jax.random.key(seed[1]), STRETCH)
-    lengths = jax.random.uniform(jax.random.key(seed[0]), (STRETCH,), minval=1.0, maxval=3.0)
-    start = blackjax.hmc.init(position, log_density), step_size
-    positions, *record = jax.lax.scan(draw, start, (keys, lengths))[1]
-    hyper, coefficients, _ = jax.vmap(lambda position: transport(position))(positions)
-    return Trace(positions, hyper, coefficients, *record)
+    keys = jax.random.split(jax.random.key(seeds[1]), STRETCH + 2)
+    uniform = jax.random.uniform(keys[-1], (2, STRETCH))
+    random = (
+        keys[:STRETCH],
+        jax.random.uniform(jax.random.key(seeds[0]), (STRETCH,), minval=1.0, maxval=3.0),
+        jax.random.normal(keys[-2], (STRETCH, HYPERPARAMETERS)),
+        jnp.maximum(1.6 * uniform[0] - 0.7, 0),
+        jnp.log(uniform[1]),
+    )
+    whitening = transport.whitening(state.latent)
+    carry = state, whitening, log_density(whitening, state.position)
+    carry, trace = jax.lax.scan(draw, carry, random)
+    return carry[0], trace

@@ -4,11 +4,13 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from diffbayes.likelihood.assembly import Experiment
-from diffbayes.priors.coefficients import HYPERPARAMETERS, CoefficientPrior
+from diffbayes.priors.coefficients import CoefficientPrior
 from diffbayes.priors.expansion import Expansion
 from diffbayes.sampling.target import Quadratic
 
 _CELLS = 256
+# A generous bound and a low smoothness, so that the guess follows the data.
+FIRST_HYPER = np.array([0.7, 0.7, -0.5, -0.5])
 
 
 def first_guess(experiment: Experiment, expansion: Expansion, prior: CoefficientPrior) -> Quadratic:
@@ -25,9 +27,7 @@ def first_guess(experiment: Experiment, expansion: Expansion, prior: Coefficient
         log_steps.append(np.log(window.step(middles)))
     count, log_step = np.array(counts), np.array(log_steps)
 
-    # A generous bound, so that the guess follows the data.
-    hyper = np.zeros(HYPERPARAMETERS) + np.array([0.7, 0.7, -0.5, -0.5])
-    precision = prior.unit_precision / prior.bounds(hyper) ** 2
+    precision = prior.unit_precision / prior.bounds(FIRST_HYPER) ** 2
     center, information = np.zeros(len(precision)), np.zeros((len(precision),) * 2)
     function, curve = expansion.terms
 
@@ -49,6 +49,9 @@ def first_guess(experiment: Experiment, expansion: Expansion, prior: Coefficient
     center[own], information[np.ix_(own, own)] = _density_estimate(
         features[:, function[own]], base, count * fresh[:, None], precision[own]
     )
+    # What belongs to neither curve is the noise variance, as a share of its range.
+    for index in range(expansion.size, len(center)):
+        center[index], information[index, index] = -0.3, count.sum() / 20
     return Quadratic(center, np.zeros_like(center), information)
 
 

@@ -36,9 +36,13 @@ class Likelihood(NamedTuple):
     noise: np.ndarray
 
     def __call__(self, coefficients: Array) -> Array:
-        variance = jnp.maximum(self.noise[0] + self.noise[1] * coefficients[-1], 0)
-        curves = curve_function(coefficients, self.layout)
-        return log_likelihood(self.terms, curves, jnp.exp(self.log_share), variance)
+        return log_likelihood(self.terms, *self.arguments(coefficients))
+
+    def arguments(self, coefficients: Array) -> tuple[CurveFunction, Array, Array]:
+        """The curves, the unexplained share and the noise variance."""
+        # The prior keeps the variance positive. The mode search may pass a little below zero.
+        variance = self.noise[0] + self.noise[1] * jnp.maximum(coefficients[-1], -1.3)
+        return curve_function(coefficients, self.layout), jnp.exp(self.log_share), variance
 
     def value_and_gradient(self, coefficients: np.ndarray) -> tuple[float, np.ndarray]:
         both = np.asarray(_with_gradient(self, coefficients))

@@ -1,0 +1,98 @@
+"""Choosing the mesh and the prior's finest level, by fitting the mode and testing around it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from diffbayes.likelihood.assembly import Discretisation
+from diffbayes.likelihood.layout import MOST_ELEMENTS, Resolution
+from diffbayes.priors.coefficients import CoefficientPrior
+from diffbayes.priors.expansion import Expansion
+from diffbayes.priors.wavelet import DEFAULT_LEVELS, MOST_LEVELS
+from diffbayes.sampling.mode import Laplace, find_mode
+from diffbayes.sampling.problem import Problem
+from diffbayes.sampling.start import FIRST_HYPER, first_guess
+from diffbayes.sampling.target import Likelihood
+
+# The sd, over draws, of the log-likelihood's discretisation error that a fit may have.
+TOLERANCE = 0.1
+_MOST_ROUNDS = 8
+_MOST_FINENESS = 6.0
+# A coefficient of the finest level this many sds from zero asks for another level.
+_SIGNAL = 3.5
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """One prior and one discretisation, with the posterior's Laplace approximation there."""
+
+    problem: Problem
+    levels: int
+    expansion: Expansion
+    prior: CoefficientPrior
+    discretisation: Discretisation
+    likelihood: Likelihood
+    laplace: Laplace
+
+    def error(self, draws: np.ndarray) -> float:
+        """The sd over `draws` of the log-likelihood's difference from a finer one."""
+        with np.errstate(invalid="ignore"):
+            sd = np.std(self.likelihood.values(draws) - self._reference.values(draws), ddof=1)
+        return float(sd) if np.isfinite(sd) else np.inf
+
+    def finer(self) -> Resolution | None:
+        """The next resolution to try, unless the limit is reached."""
+        resolution = self.discretisation.resolution.refined()
+        if self.discretisation.has_short_steps:
+            resolution = resolution.reaching_further()
+        elements = Discretisation(self.discretisation.experiment, resolution).elements
+        within = resolution.fineness <= _MOST_FINENESS and elements <= MOST_ELEMENTS
+        return resolution if within else None
+
+    @property
+    def wants_level(self) -> bool:
+        if not self.problem.chooses_levels or self.levels >= MOST_LEVELS:
+            return False
+        finest = np.flatnonzero(self.prior.log_rank == self.prior.log_rank.max())
+        sd = np.linalg.norm(self.laplace.root[finest], axis=1)
+        return bool(np.abs(self.laplace.mean[finest] / sd).max() > _SIGNAL)
+
+    @cached_property
+    def _reference(self) -> Likelihood:
+        own = self.discretisation
+        finer = Discretisation(own.experiment, own.resolution.reference())
+        return self.problem.likelihood(self.expansion, finer, float(self.likelihood.log_share))
+
+
+def calibrate(
+    problem: Problem,
+    rng: np.random.Generator,
+    resolution: Resolution,
+    levels: int = DEFAULT_LEVELS,
+) -> Setting:
+    """Refine from `resolution` and `levels` until neither limits the answer."""
+    for _ in range(_MOST_ROUNDS):
+        setting = _fit_mode(problem, resolution, levels)
+        accurate = setting.error(setting.laplace.draws(16, rng)) < 0.7 * TOLERANCE
+        if not accurate and (finer := setting.finer()) is not None:
+            resolution = finer
+        elif accurate and setting.wants_level:
+            # A new level doubles the elements that the curves ask for.
+            levels += 1
+            resolution = replace(resolution, fineness=max(resolution.fineness / 1.5, 1.0))
+        else:
+            break
+    return setting
+
+
+def _fit_mode(problem: Problem, resolution: Resolution, levels: int) -> Setting:
+    expansion, prior = problem.model(levels)
+    experiment = problem.experiment(expansion)
+    discretisation = Discretisation(experiment, resolution)
+    count = problem.observations.count * experiment.weight
+    likelihood = problem.likelihood(expansion, discretisation, np.log(0.01 / count))
+    # A mode found on too coarse a mesh may have climbed its error, so each search starts afresh.
+    guess = first_guess(experiment, expansion, prior)
+    likelihood, laplace = find_mode(likelihood, prior, guess, FIRST_HYPER, count)
+    return Setting(problem, levels, expansion, prior, discretisation, likelihood, laplace)
