@@ -1,23 +1,9 @@
 """Local polynomial interpolation on uneven nodes."""
 
-from typing import NamedTuple
-
 import numpy as np
-from scipy.sparse import csr_array
 
 from diffbayes.bases.splines import gauss_points
-
-
-class Stencil(NamedTuple):
-    """A sparse linear map: row i is the sum of `weights[i] * values[index[i]]`."""
-
-    index: np.ndarray
-    weights: np.ndarray
-
-    def matrix(self, nodes: int) -> csr_array:
-        rows, width = self.index.shape
-        starts = np.arange(rows + 1, dtype=np.int32) * width
-        return csr_array((self.weights.ravel(), self.index.ravel(), starts), shape=(rows, nodes))
+from diffbayes.bases.stencil import Stencil
 
 
 def interpolation(

@@ -6,6 +6,8 @@ from functools import cache
 import numpy as np
 from scipy.interpolate import BSpline
 
+from diffbayes.bases.stencil import Stencil
+
 DEGREE = 5
 
 
@@ -13,17 +15,26 @@ def spline_design(
     breaks: np.ndarray, x: np.ndarray, periodic: bool = False, derivative: int = 0
 ) -> np.ndarray:
     """The B-splines on `breaks` at `x`, with shape (len(x), splines)."""
-    cells = len(breaks) - 1
-    if periodic:
-        period = breaks[-1] - breaks[0]
-        turns, index = np.divmod(np.arange(-DEGREE, cells + DEGREE + 1), cells)
-        knots = breaks[index] + turns * period
-        coefficients = np.eye(cells)[np.arange(cells + DEGREE) % cells]
-        x = breaks[0] + (x - breaks[0]) % period
-    else:
-        knots = np.pad(breaks, DEGREE, mode="edge")
-        coefficients = np.eye(cells + DEGREE)
+    knots, x, count = _knots(breaks, x, periodic)
+    coefficients = np.eye(count)[np.arange(len(knots) - DEGREE - 1) % count]
     return BSpline.construct_fast(knots, coefficients, DEGREE)(x, nu=derivative)
+
+
+def spline_stencil(breaks: np.ndarray, x: np.ndarray, periodic: bool = False) -> Stencil:
+    """The rows of `spline_design` without their zeros. Points beyond an end are put on it."""
+    knots, x, count = _knots(breaks, x, periodic)
+    rows = BSpline.design_matrix(np.clip(x, breaks[0], breaks[-1]), knots, DEGREE, extrapolate=True)
+    return Stencil(rows.indices.reshape(len(x), -1) % count, rows.data.reshape(len(x), -1))
+
+
+def _knots(breaks: np.ndarray, x: np.ndarray, periodic: bool) -> tuple[np.ndarray, np.ndarray, int]:
+    """The knots, `x` wrapped onto a circle, and the number of distinct splines."""
+    cells = len(breaks) - 1
+    if not periodic:
+        return np.pad(breaks, DEGREE, mode="edge"), x, cells + DEGREE
+    period = breaks[-1] - breaks[0]
+    turns, index = np.divmod(np.arange(-DEGREE, cells + DEGREE + 1), cells)
+    return breaks[index] + turns * period, breaks[0] + (x - breaks[0]) % period, cells
 
 
 @cache

@@ -13,7 +13,7 @@ from jax import Array
 from jax.scipy.special import erfc
 
 from diffbayes.bases import lagrange
-from diffbayes.bases.lagrange import Stencil
+from diffbayes.bases.stencil import Stencil
 
 
 class ShortSteps(NamedTuple):

@@ -13,9 +13,11 @@ from numpy.typing import ArrayLike
 
 from diffbayes.errors import InputError
 from diffbayes.results import kinetics
+from diffbayes.results.forecast import Forecast
 from diffbayes.results.quadrature import Mesh, build_mesh, chunks
 from diffbayes.results.timescales import timescales
 from diffbayes.results.wells import Wells, find_wells
+from diffbayes.validation import positive_number
 
 _GRID_POINTS = 200
 _MOST_MODES = 100
@@ -166,6 +168,44 @@ class Curves(ABC):
             mode=np.arange(1, k + 1),
         )
 
+    def forecast(self, x0: float, horizon: float, x: ArrayLike | None = None) -> xr.DataArray:
+        """The density of the state a time `horizon` after it was at `x0`.
+
+        Its mean over draws is the posterior predictive density. `x` defaults to a grid over where
+        the state can be, which on a circle may run past the seam.
+        """
+        law = Forecast(self, self._position(x0, "x0"), positive_number(horizon, "horizon"))
+        return self._curve(
+            law.density,
+            law.grid(_GRID_POINTS) if x is None else x,
+            "forecast",
+            f"density {float(horizon):g} after {float(x0):g}",
+            f"1/{self._x_unit}",
+            outside=0.0,
+        )
+
+    def forecast_quantiles(
+        self, x0: float, horizon: ArrayLike, quantiles: ArrayLike = (0.05, 0.5, 0.95)
+    ) -> xr.DataArray:
+        """Quantiles of the predictive distribution, pooled over draws, at one or more horizons.
+
+        A circle is cut opposite `x0`, and the quantiles are not wrapped.
+        """
+        horizons, levels = self._points(horizon), self._points(quantiles)
+        if not np.all((levels > 0) & (levels < 1)):
+            raise InputError(f"quantiles is {quantiles!r}; give numbers between 0 and 1.")
+        start = self._position(x0, "x0")
+        laws = (Forecast(self, start, positive_number(h, "horizon")) for h in horizons.ravel())
+        values = np.array([law.quantiles(levels) for law in laws]) + (float(x0) - start)
+        coords = {"horizon": horizons, "quantile": levels}
+        return xr.DataArray(
+            values.reshape(horizons.shape + levels.shape),
+            dims=[dim for dim, coordinate in coords.items() if coordinate.ndim],
+            coords=coords,
+            name="forecast",
+            attrs={"long_name": self.name, "units": self._x_unit},
+        )
+
     def wells(self, prominence: float = 0.5) -> Wells:
         """The wells of the free energy over the visited range, with barriers and rates.
 
@@ -180,6 +220,11 @@ class Curves(ABC):
     @property
     def _draws(self) -> int:
         return math.prod(self.batch_shape)
+
+    @property
+    def _typical(self) -> "Curves":
+        """One diffusion that stands for all draws."""
+        return self
 
     @property
     def _x_unit(self) -> str:

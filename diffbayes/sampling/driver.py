@@ -172,7 +172,9 @@ class _Run:
             trace = Trace(*(_in_rows(list(same), self.draws) for same in fields))
             if not self.exact:
                 kept = np.arange(chains)[:, None], surrogate.resample(log_weights, self.rng)
-                trace = trace._replace(hyper=trace.hyper[kept], coefficients=trace.coefficients[kept])
+                trace = trace._replace(
+                    hyper=trace.hyper[kept], coefficients=trace.coefficients[kept]
+                )
             state = convergence(self._watched(trace.coefficients))
             retry = trace.divergent.any() and self.acceptance < 0.99
             if self.draws or retry or state.meets(*_GOAL) or done * chains >= MOST_DRAWS:
@@ -192,7 +194,9 @@ class _Run:
         def step() -> list[np.ndarray]:
             target = likelihood if self.exact else self.quadratic
             tuning = Tuning(rate, self.acceptance)
-            state, trace = self.ensemble.run(self.state, draws, tuning, self.transport, target, seed)
+            state, trace = self.ensemble.run(
+                self.state, draws, tuning, self.transport, target, seed
+            )
             log_weights = np.zeros(trace.acceptance.shape)
             if not self.exact and not rate:
                 rows = trace.coefficients.reshape(log_weights.size, -1)

@@ -67,7 +67,9 @@ class Transport(NamedTuple):
         bound = self.prior.bounds(hyper)
         identity = jnp.eye(len(bound))
         scaled = bound[:, None] * self.information * bound * (1 + 1e-13 * identity)
-        factor = jnp.linalg.cholesky(scaled + identity * self.unit_precision, symmetrize_input=False)
+        factor = jnp.linalg.cholesky(
+            scaled + identity * self.unit_precision, symmetrize_input=False
+        )
         root = solve_triangular(factor, identity, lower=True).T
         log_constant = (
             jnp.log(1 + 3 * _TAILS * latent**2).sum()
