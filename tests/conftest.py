@@ -1,9 +1,41 @@
+import os
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import diffbayes as db
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+def pytest_configure(config):
+    """Test processes, and the commands that they start, share compiled code."""
+    folder = Path(__file__).resolve().parents[1] / ".cache" / "jax"
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
+
+@pytest.fixture(scope="session")
+def double_well():
+    """Wells at ±1, and a barrier of 2 kT."""
+    return db.Diffusion(
+        sigma2=lambda x: 1 + 0.1 * x,
+        log_density=lambda x: -2 * (x**2 - 1) ** 2,
+        domain=(-2.5, 2.5),
+    )
+
+
+@pytest.fixture(scope="session")
+def well_path(double_well):
+    return double_well.simulate(5000, dt=0.25, seed=0)
+
+
+@pytest.fixture(scope="session")
+def well_fit(well_path):
+    """A default fit. Tests must not change it."""
+    return db.fit(np.array(well_path), dt=0.25, progress=False)
 
 
 @pytest.fixture(scope="session")

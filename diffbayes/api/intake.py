@@ -22,8 +22,8 @@ MOST_WINDOWS = 500
 
 def observe(data: Any, times: Any, bias: Any, options: Options) -> Observations:
     """Check the data against the options, and choose the domain."""
-    if isinstance(data, np.ndarray | Series):
-        _refuse_past(len(data) if np.ndim(data) else 0, MOST_VALUES, "values", "Thin the series")
+    if isinstance(data, np.ndarray):
+        _refuse_past(data.size, MOST_VALUES, "values", "Thin the series")
     series = as_series(data, options.dt, times, options.time_unit)
     biases = checked_biases(bias, len(series))
     lowest, highest = extremes(series)

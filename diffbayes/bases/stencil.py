@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 class Stencil(NamedTuple):
     """A sparse linear map: row i is the sum of `weights[i] * values[index[i]]`."""
 
-    index: np.ndarray
+    index: np.ndarray  # type: ignore[assignment]  # hides tuple.index
     weights: np.ndarray
 
     def matrix(self, nodes: int) -> csr_array:

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import ndtr
 
+from diffbayes.arrays import AnyArray
 from diffbayes.generator.spectral import Modes
 
 
@@ -23,7 +24,7 @@ class States(NamedTuple):
     nodes: np.ndarray
     weights: np.ndarray
     elements: np.ndarray
-    floor: np.ndarray
+    floor: AnyArray
     walls: np.ndarray | None
 
 
@@ -53,7 +54,7 @@ def forward_filter(
     to_nodes = (to_modes * mu[:, None]).T
     weights = jnp.asarray(states.weights)
 
-    def advance(predicted: Array, row: tuple[Array, ...]) -> tuple[Array, tuple[Array, Array]]:
+    def advance(predicted: Array, row: tuple[AnyArray, ...]) -> tuple[Array, tuple[Array, Array]]:
         value, step, spacing = row
         joint = predicted * _emission(states, value, variance, spacing)
         # The sharpened emission has small negative lobes.

@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
+from diffbayes.arrays import AnyArray
 from diffbayes.bases.splines import gauss_points, spline_design
 
 # Rates are kept this far apart, relative to their size and to 1 / (the longest step).
@@ -53,7 +54,7 @@ def build_elements(breaks: np.ndarray, periodic: bool) -> tuple[np.ndarray, Elem
 
 
 def generator_modes(
-    elements: Elements, log_sigma2: Array, log_mu: Array, longest_step: Array
+    elements: Elements, log_sigma2: Array, log_mu: Array, longest_step: AnyArray
 ) -> Modes:
     """Assemble the generator from its curves at the quadrature points, and diagonalise it."""
     peak = jax.lax.stop_gradient(log_mu.max())
@@ -64,14 +65,16 @@ def generator_modes(
     return Modes(*_diagonalise(mass, stiffness, 1 / longest_step), peak)
 
 
-def pair_density(modes: Modes, start: Array, end: Array, log_mu_end: Array, steps: Array) -> Array:
+def pair_density(
+    modes: Modes, start: AnyArray, end: AnyArray, log_mu_end: Array, steps: AnyArray
+) -> Array:
     """p for each pair, given the elements at its two ends as (pairs, elements)."""
     terms = (start @ modes.vectors) * modes.decay(steps) * (end @ modes.vectors)
     return terms.sum(axis=-1) * modes.density(log_mu_end)
 
 
 def matrix_density(
-    modes: Modes, start: Array, end: Array, log_mu_end: Array, steps: Array
+    modes: Modes, start: AnyArray, end: AnyArray, log_mu_end: Array, steps: AnyArray
 ) -> Array:
     """p from every start to every end, with shape (steps, starts, ends)."""
     decayed = (start @ modes.vectors) * modes.decay(steps)[:, None, :]

@@ -20,8 +20,10 @@ from diffbayes.results.landscape import Landscape
 
 MOST_ELEMENTS = 1500
 # Lengths in sds of a step: of the longest stretch that is one tile, and otherwise of each tile.
-_ONE_TILE = 80.0
+_ONE_TILE = 120.0
 _TILE = 40.0
+# A tile also serves starts this far beyond its own, so that a path does not dither between two.
+_OVERLAP = 15.0
 _CHUNK = 1 << 14
 # Two meshes this close leave about a tenth of the difference in the finer one.
 _AGREEMENT = 2e-5
@@ -128,6 +130,7 @@ class Propagator:
         self.length = landscape.stretch.in_steps.length
         steps = self.length / np.sqrt(self.longest)
         self.count = 1 if steps <= _ONE_TILE else int(np.ceil(steps / _TILE))
+        self.overlap = min(_OVERLAP * np.sqrt(self.longest), self.length / 16)
         self._tiles: dict[int, Tile] = {}
 
     def density(self, x: np.ndarray, y: np.ndarray, steps: np.ndarray | None = None) -> np.ndarray:
@@ -146,7 +149,10 @@ class Propagator:
 
     def core(self, index: int) -> tuple[float, float]:
         """The starting points that a tile serves."""
-        low, high = self.landscape.point(np.array([index, index + 1]) / self.count * self.length)
+        ends = np.array([index, index + 1]) / self.count * self.length
+        if self.count > 1:
+            ends += np.array([-1, 1]) * self.overlap
+        low, high = self.landscape.point(ends)
         return float(low), float(high)
 
     def tile(self, index: int) -> Tile:

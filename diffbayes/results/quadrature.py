@@ -52,7 +52,7 @@ class Mesh:
             return wall
         counts = self.highest[between] >= self.lowest[between].max() - _NEGLIGIBLE_LOG_MASS
         last = np.flatnonzero(counts).max(initial=0)
-        return float(self.probes[between[min(last + 1, between.size - 1)]])
+        return float(self.probes[between[min(int(last) + 1, between.size - 1)]])
 
 
 def build_mesh(curves: Curves) -> Mesh:

@@ -13,7 +13,7 @@ from diffbayes.likelihood.layout import round_size
 from diffbayes.results.landscape import Landscape
 from diffbayes.results.propagator import Propagator, Tile
 
-_BLOCK = 1 << 14
+_BLOCK = 1 << 12
 
 
 def stationary_point(landscape: Landscape, rng: np.random.Generator) -> float:
@@ -31,9 +31,8 @@ def simulate_path(
     @cache
     def prepared(index: int) -> tuple[np.ndarray, Array, np.ndarray]:
         nodes, table = _tabulate(propagator.tile(index))
-        # A path may stray a little past the tile's core, so that it does not dither at the edge.
         core = np.interp(propagator.core(index), nodes, np.arange(len(nodes)))
-        return nodes, jax.device_put(table), core + np.array([-8.0, 8.0])
+        return nodes, jax.device_put(table), core + np.array([-1e-6, 1e-6])
 
     path, done = np.full(steps + 1, start), 0
     while done < steps:

@@ -170,7 +170,8 @@ def _search_grid(curves: Curves) -> tuple[np.ndarray, float | None, list[int]]:
         nodes = np.concatenate([nodes[:-1] - (high - low), nodes, nodes[1:] + (high - low)])
     rank = np.arange(len(nodes))
     cells = 4096 if curves._draws == 1 else max(256, 3 * curves.resolution)
-    grid = np.interp(np.linspace(*np.interp([start, end], nodes, rank), cells + 1), rank, nodes)
+    first, last = np.interp([start, end], nodes, rank)
+    grid = np.interp(np.linspace(first, last, cells + 1), rank, nodes)
     if closed:
         return grid[:-1], high - low, []
     return grid, None, [column for column in (0, -1) if not reaches[column]]

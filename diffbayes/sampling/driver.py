@@ -192,7 +192,7 @@ class _Run:
         likelihood = self.setting.likelihood
 
         def step() -> list[np.ndarray]:
-            target = likelihood if self.exact else self.quadratic
+            target: Any = likelihood if self.exact else self.quadratic
             tuning = Tuning(rate, self.acceptance)
             state, trace = self.ensemble.run(
                 self.state, draws, tuning, self.transport, target, seed
@@ -211,7 +211,7 @@ class _Run:
         """log σ², b and log μ across the data, and any noise: (quantities, chains, draws)."""
         expansion = self.setting.expansion
         low, high = np.quantile(self.setting.problem.sample.end, [0.02, 0.98])
-        t = expansion.warp.inverse(np.linspace(*expansion.warp(np.array([low, high])), 16))
+        t = expansion.warp.inverse(np.linspace(expansion.warp(low), expansion.warp(high), 16))
         flat = coefficients.reshape(-1, coefficients.shape[-1])
         sigma2, density = multipliers(flat, expansion.layout).transpose(1, 2, 0)
         features = expansion.features(t)
@@ -226,5 +226,5 @@ def _in_rows(blocks: list[np.ndarray], draws: int | None) -> np.ndarray:
     joined = np.concatenate(blocks, axis=2)
     if draws is not None:
         # Surplus draws are cut from the start of every lane, where they are least settled.
-        joined = joined[:, :, -(-(-draws // joined.shape[1])) :]
+        joined = joined[:, :, -draws // joined.shape[1] :]
     return joined.reshape(len(joined), -1, *joined.shape[3:])[:, :draws]

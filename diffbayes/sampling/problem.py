@@ -60,7 +60,7 @@ class Measurement:
     def likelihood(
         self, expansion: Expansion, discretisation: Discretisation, log_share: float
     ) -> Likelihood:
-        arrays = discretisation.terms(), expansion.layout, np.float64(log_share), self.noise_terms
+        arrays = discretisation.terms(), expansion.layout, np.array(log_share), self.noise_terms
         return jax.device_put(Likelihood(*arrays))
 
 
