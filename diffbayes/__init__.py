@@ -14,6 +14,7 @@ _HOMES = {
     "Series": "data.series",
     "WaveletPrior": "priors.wavelet",
     "fit": "api.fitting",
+    "lag_scan": "api.lag_scan",
     "load": "api.fit_result",
     "read": "data.reading",
     "read_windows": "data.windows",

@@ -1,32 +1,64 @@
 """A fit, with everything that can be asked of it."""
 
 import os
-from typing import Any
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from diffbayes.api.intake import checked_biases
+from diffbayes.data.timing import as_series
 from diffbayes.errors import InputError
-from diffbayes.results import storage, tables
+from diffbayes.results import scores, storage, tables
 from diffbayes.results.diffusion import MOST_STEPS, Diffusion, DrawnDiffusion
 from diffbayes.results.posterior import Posterior
+from diffbayes.results.verdict import Verdict, judge
 from diffbayes.validation import whole_number
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Check(Verdict):
+    """The verdict on the model."""
+
+    def plot(self, ax: Any = None) -> "Figure":
+        """The residuals' law, memory, spread at longer lags and course in time, on four axes."""
+        from diffbayes.plots.residuals import plot_check
+
+        return plot_check(self, ax)
 
 
 class Fit(Posterior):
     """The posterior of a diffusion. Curves and derived quantities have dimensions (chain, draw)."""
 
-    @property
-    def dt(self) -> float:
-        """The model's step: the typical time between rows, times the lag."""
-        return self.observations.frame.step
+    def __repr__(self) -> str:
+        return "\n".join([tables.describe(self), repr(self.diagnostics), repr(self.check())])
 
-    @property
-    def noise(self) -> xr.DataArray | None:
-        """The sd of the measurement error, if the model has one."""
-        return self.draws.parameters.get("noise")
+    def _repr_html_(self) -> str:
+        from diffbayes.plots.report import notebook_html
+
+        return notebook_html(self, self.check())
+
+    def check(self) -> Check:
+        """Whether a diffusion describes the data. `diagnostics` judges only the computation."""
+        return self._check
+
+    def plot(self, ax: Any = None, **options: Any) -> "Figure":
+        """Bands for b, σ² and μ, over the data's histogram. See `plots.curves.plot_fit`."""
+        from diffbayes.plots.curves import plot_fit
+
+        return plot_fit(self, ax, **options)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained HTML file, with the verdicts first."""
+        from diffbayes.plots.report import write_report
+
+        write_report(self, self.check(), path)
 
     def diffusion(self, chain: int = 0, draw: int = 0) -> Diffusion:
         """One draw."""
@@ -70,11 +102,31 @@ class Fit(Posterior):
 
     def to_arviz(self, x: ArrayLike | None = None, log_likelihood: bool = False) -> Any:
         """The draws, for the installed ArviZ. `log_likelihood` adds what `arviz.loo` needs."""
-        return tables.inference_data(self, x, None)
+        return tables.inference_data(self, x, self.log_likelihood() if log_likelihood else None)
+
+    def log_likelihood(self) -> xr.DataArray:
+        """log p of every fitted transition under every draw: (chain, draw, transition)."""
+        return scores.pointwise_log_likelihood(self)
+
+    def log_score(
+        self, data: Any, dt: float | None = None, *, times: Any = None, bias: Any = None
+    ) -> xr.DataArray:
+        """The log predictive density of each transition of held-out data, given as to `fit`.
+
+        Compare models by its mean; higher is better. `dt` is the time between rows.
+        """
+        series = as_series(data, dt, times, self.time_unit)
+        biases = checked_biases(bias, len(series))
+        held_out = replace(self.observations, series=tuple(series), biases=biases)
+        return scores.log_scores(self, held_out)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one netCDF file, from which `load` gives this fit back."""
         storage.write_fit(self, path)
+
+    @cached_property
+    def _check(self) -> Check:
+        return Check(**vars(judge(self)))
 
 
 def load(path: str | os.PathLike[str]) -> Fit:

@@ -1,6 +1,6 @@
 """Everything that was observed: series, their biases, and how they are to be read."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -54,25 +54,28 @@ class Observations:
 
     @cached_property
     def windows(self) -> list[Transitions]:
-        """The transitions under each bias, from every offset of the lag."""
-        return self.transitions(self.lag, range(self.lag))
-
-    @property
-    def count(self) -> int:
-        return sum(window.count for window in self.windows)
-
-    def transitions(self, lag: int, offsets: Sequence[int] = (0,)) -> list[Transitions]:
-        """Rows `lag` apart, grouped by bias. Groups with no transition are left out."""
+        """The transitions under each bias, from every offset of the lag. None is empty."""
         groups: dict[object, tuple[Bias | None, list[Series]]] = {}
         for series, bias in zip(self.series, self.biases, strict=True):
             key = bias if isinstance(bias, Harmonic) else id(bias)
             runs = groups.setdefault(key, (bias, []))[1]
-            runs.extend(thin(series, lag, offset) for offset in offsets if offset < len(series))
+            runs.extend(
+                thin(series, self.lag, offset) for offset in range(min(self.lag, len(series)))
+            )
         windows = [
             Transitions(self.frame, tuple(runs), bias and partial(self._unit_energy, bias))
             for bias, runs in groups.values()
         ]
         return [window for window in windows if window.count]
+
+    @property
+    def count(self) -> int:
+        return sum(window.count for window in self.windows)
+
+    def thinned(self, multiple: int) -> "Observations":
+        """Steps `multiple` times the model's, from the first row only, so that none overlap."""
+        series = tuple(thin(one, multiple * self.lag, 0) for one in self.series)
+        return replace(self, series=series, lag=1)
 
     def energy(self, bias: Bias, x: np.ndarray) -> np.ndarray:
         """The potential in kT at points of the domain."""

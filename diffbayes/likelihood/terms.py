@@ -64,11 +64,14 @@ class Tally(NamedTuple):
     floor: np.ndarray
 
     def total(self, density: Array, share: Array) -> Array:
-        """Σ weights × log(density + share × floor)."""
+        return (self.weights * self.logs(density, share)).sum()
+
+    def logs(self, density: Array, share: Array) -> Array:
+        """log(density + share × floor)."""
         floor = share * self.floor
         # A mesh can give a slightly negative density. That part is bounded, smoothly.
         negative = jnp.minimum(density, 0)
-        return (self.weights * jnp.log(floor + density * floor / (floor - 2 * negative))).sum()
+        return jnp.log(floor + density * floor / (floor - 2 * negative))
 
 
 class GridTerm(NamedTuple):

@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from diffbayes.bases.splines import gauss_points
 from diffbayes.data.observations import Observations
@@ -85,6 +86,16 @@ class Posterior(ExpandedCurves):
     ):
         super().__init__(draws, observations, draws.parameters["coefficients"].values)
         self.diagnostics, self.settings = diagnostics, settings
+
+    @property
+    def dt(self) -> float:
+        """The model's step: the typical time between rows, times the lag."""
+        return self._frame.step
+
+    @property
+    def noise(self) -> xr.DataArray | None:
+        """The sd of the measurement error, if the model has one."""
+        return self.draws.parameters.get("noise")
 
     @cached_property
     def _typical(self) -> ExpandedCurves:

@@ -24,6 +24,17 @@ def central_points(posterior: Posterior, count: int) -> np.ndarray:
     return np.clip(np.linspace(low, high, count), *posterior.domain)
 
 
+def describe(posterior: Posterior) -> str:
+    """One sentence on what was fitted."""
+    low, high = posterior.domain
+    chains, draws = posterior.batch_shape
+    return (
+        f"Posterior of {posterior.name} on the {'circle' if posterior.periodic else 'interval'} "
+        f"({low:.6g}, {high:.6g}), from {posterior.diagnostics.transitions:,} transitions of "
+        f"{posterior.dt:.6g} {posterior.time_unit or 'time units'}: {chains} × {draws:,} draws."
+    )
+
+
 def tails(probability: float) -> list[float]:
     """The two quantiles of a central interval."""
     if not 0 < probability < 1:
