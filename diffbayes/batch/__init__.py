@@ -1,0 +1,1 @@
+"""From files to files: one fit, or a sweep of jobs on local workers or a cluster."""

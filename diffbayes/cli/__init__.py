@@ -1,0 +1,5 @@
+"""The `diffbayes` command."""
+
+from diffbayes.cli.commands import main
+
+__all__ = ["main"]
