@@ -14,6 +14,7 @@ from diffbayes.plots import evidence, style
 from diffbayes.plots.panels import figure_of, panels
 from diffbayes.results.posterior import Posterior
 from diffbayes.results.tables import CURVES, central_points
+from diffbayes.runtime import numerics
 from diffbayes.validation import one_of
 
 _USUAL = ("drift", "sigma2", "density")
@@ -26,6 +27,7 @@ _MOST_WIDTHS = 3.0
 Curve = str | xr.DataArray
 
 
+@numerics()
 def plot_fit(
     posterior: Posterior,
     ax: Any = None,
@@ -75,8 +77,9 @@ def plot_fit(
         )
         if draws.name in evidence.KINETIC_CURVES and evidence.has_only_lower_bound(posterior):
             style.warn(panel, "not identified" if draws.name == "drift" else "a lower bound only")
-    if axes[0].get_legend() is None:
-        style.legend(axes[0])
+    untitled = next((panel for panel in axes if not panel.get_title("left")), axes[0])
+    if untitled.get_legend() is None:
+        style.legend_above(untitled)
     return figure_of(axes[0])
 
 

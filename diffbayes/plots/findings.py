@@ -65,7 +65,7 @@ def timescale_rows(posterior: Posterior) -> list[Row]:
             f"relaxation time {mode}",
             *estimate(median, low, high),
             draws.units,
-            "shorter than the step, so not seen in the data" * bool(median < posterior.dt),
+            "under one step" * bool(median < posterior.dt),
         )
         for mode, (low, median, high) in enumerate(
             evidence.low_median_high(draws, PROBABILITY).T, start=1

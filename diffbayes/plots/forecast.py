@@ -10,13 +10,15 @@ from diffbayes.plots import evidence, style
 from diffbayes.plots.panels import figure_of, panels
 from diffbayes.results.posterior import Posterior
 from diffbayes.results.tables import tails
+from diffbayes.runtime import numerics
 from diffbayes.validation import positive_number
 
-_HORIZONS = 20
+_HORIZONS = 16
 # The process's own spread dwarfs that between draws, so few are needed.
-_DRAWS = 200
+_DRAWS = 100
 
 
+@numerics()
 def plot_forecast(
     posterior: Posterior,
     x0: float,
@@ -41,7 +43,7 @@ def plot_forecast(
     panel.plot(times, median, color=color, label="median")
     panel.margins(x=0)
     style.label_axes(panel, style.time_label(posterior, "time ahead"), posterior.name)
-    style.legend(panel)
     if evidence.has_only_lower_bound(posterior):
         style.warn(panel, "σ² is a lower bound: the fan may open faster")
+    style.legend_above(panel)
     return figure_of(panel)

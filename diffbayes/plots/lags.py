@@ -11,11 +11,13 @@ from matplotlib.figure import Figure
 from diffbayes.plots import evidence, style
 from diffbayes.plots.panels import figure_of, panels
 from diffbayes.results.posterior import Posterior
+from diffbayes.runtime import numerics
 
 _PROBABILITY = 0.9
 _MODES = (("slowest", style.BLUE, "o"), ("second", style.ORANGE, "s"))
 
 
+@numerics()
 def plot_lag_scan(
     fits: Mapping[int, Posterior], x: np.ndarray, suggested: int | None, ax: Any = None
 ) -> Figure:

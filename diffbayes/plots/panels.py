@@ -68,6 +68,9 @@ def _split(ax: Axes, count: int) -> list[Axes]:
     if (room := ax.get_subplotspec()) is None:
         left, bottom, right, top = ax.get_position().extents
         room = figure.add_gridspec(1, 1, left=left, bottom=bottom, right=right, top=top)[0]
+    elif isinstance(figure, Figure) and figure.axes == [ax] and not figure.get_layout_engine():
+        # Margins meant for one panel are too narrow, and nothing else can be disturbed.
+        figure.set_layout_engine("constrained")
     gap = None if figure.get_constrained_layout() else 0.7
     grid = room.subgridspec(rows, columns, wspace=gap, hspace=gap)
     ax.set_subplotspec(grid[0])

@@ -21,6 +21,7 @@ from diffbayes.results.posterior import Posterior
 from diffbayes.results.residual_tests import SIGNIFICANT
 from diffbayes.results.tables import describe
 from diffbayes.results.verdict import Verdict
+from diffbayes.runtime import numerics
 from diffbayes.saving import replacing
 
 _TEMPLATES = Environment(
@@ -33,11 +34,12 @@ _TEMPLATES = Environment(
 # Text stays text, for the browser to set in any script. The salt makes the file repeatable.
 _SVG = {"svg.fonttype": "none", "svg.hashsalt": "diffbayes"}
 # A layout engine would double the time that a figure takes.
-_MARGINS = {"left": 0.11, "right": 0.98, "bottom": 0.1, "top": 0.95, "wspace": 0.32, "hspace": 0.36}
+_MARGINS = {"left": 0.11, "right": 0.97, "bottom": 0.1, "top": 0.95, "wspace": 0.32, "hspace": 0.36}
 # Matplotlib's settings are shared between threads.
 _DRAWING = Lock()
 
 
+@numerics()
 def write_report(posterior: Posterior, verdict: Verdict, path: str | os.PathLike[str]) -> None:
     """One HTML file that needs no other, with the verdicts first."""
     curves = ["drift", "sigma2", "density", "free_energy"]
@@ -61,6 +63,7 @@ def write_report(posterior: Posterior, verdict: Verdict, path: str | os.PathLike
         partial.write_text(page, encoding="utf-8", errors="replace")
 
 
+@numerics()
 def notebook_html(posterior: Posterior, verdict: Verdict) -> str:
     """The verdicts and a few values of each curve, in the notebook's own colours."""
     return _render("notebook.html", posterior, verdict, curves=findings.curve_table(posterior, 5))

@@ -12,7 +12,9 @@ from diffbayes.plots import style
 from diffbayes.plots.panels import figure_of, panels
 from diffbayes.results.residual_tests import _clipped
 from diffbayes.results.residuals import Residuals
+from diffbayes.results.tables import tails
 from diffbayes.results.verdict import Verdict
+from diffbayes.runtime import numerics
 
 _CHANCE = 0.95
 _SDS = float(ndtri((1 + _CHANCE) / 2))
@@ -21,6 +23,7 @@ _MOST_PAIRS = 100_000
 _POINTS: dict[str, Any] = {"markersize": 4, "linewidth": 1}
 
 
+@numerics()
 def plot_check(verdict: Verdict, ax: Any = None) -> Figure:
     """The residuals' law, memory, spread at longer lags and course in time.
 
@@ -46,13 +49,13 @@ def _draw_law(ax: Axes, z: np.ndarray) -> None:
     bins, reach = (43 if len(z) > 2000 else 21), 5.25
     counts, edges = np.histogram(z, bins, (-reach, reach))
     middles, expected = (edges[1:] + edges[:-1]) / 2, len(z) * np.diff(ndtr(edges))
-    low, high = (np.ceil(pdtrik((1 + side * _CHANCE) / 2, expected)) for side in (-1, 1))
     floor = 0.5
+    low, high = (np.fmax(np.ceil(pdtrik(tail, expected)), floor) for tail in tails(_CHANCE))
     label = f"{_CHANCE:.0%} by chance"
-    style.band(ax, middles, *np.fmax([low, high], floor), style.PALE_GREY, alpha=1, label=label)
+    style.band(ax, middles, low, high, style.PALE_GREY, alpha=1, label=label)
     ax.plot(middles, expected, color=style.GREY, linewidth=0.6)
     ax.plot(middles[counts > 0], counts[counts > 0], "o", color=style.BLUE, **_POINTS)
-    style.logarithmic(ax, floor, 4 * max(counts.max(), high.max()))
+    style.logarithmic(ax, floor, 4 * float(max(counts.max(), high.max())))
     style.label_axes(ax, "residual (sds)", "number of steps", "Law of the residuals")
     style.legend(ax, loc="upper left")
 

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 from matplotlib import font_manager, rcParams
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 
 from diffbayes.plots.wording import printable
 from diffbayes.results.posterior import Posterior
@@ -17,12 +17,14 @@ from diffbayes.results.posterior import Posterior
 BLUE, ORANGE = "#0072B2", "#D55E00"
 GREY, PALE_GREY = "#555555", "#DDDDDD"
 
-_LINE = 34
+_LINE = 40
 _LONGEST_NAME_IN_UNITS = 12
 
 
-def band(ax: Axes, x: Any, low: Any, high: Any, color: Any = BLUE, **style: Any) -> None:
-    ax.fill_between(x, low, high, color=color, linewidth=0, **({"alpha": 0.25} | style))
+def band(
+    ax: Axes, x: Any, low: Any, high: Any, color: Any, alpha: float = 0.25, **style: Any
+) -> None:
+    ax.fill_between(x, low, high, color=color, alpha=alpha, linewidth=0, **style)
 
 
 def label_axes(ax: Axes, x: str, y: str, title: str = "") -> None:
@@ -41,6 +43,16 @@ def legend(ax: Axes, **style: Any) -> None:
         text.set_usetex(False)
 
 
+def legend_above(ax: Axes) -> None:
+    """In one row over the axes, where it hides nothing; inside them if a title is there."""
+    if any(ax.get_title(side) for side in ("left", "center", "right")):
+        legend(ax)
+    else:
+        legend(
+            ax, loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0, columnspacing=1
+        )
+
+
 def warn(ax: Axes, text: str) -> None:
     ax.set_title(text, loc="left", color=ORANGE, fontsize="medium", usetex=False)
 
@@ -51,7 +63,7 @@ def logarithmic(ax: Axes, low: float, high: float) -> None:
     ax.set_ylim(low, high)
     if high < 300 * low:
         ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    ax.yaxis.set_major_formatter(FormatStrFormatter("%g"))
     ax.yaxis.set_minor_formatter(NullFormatter())
 
 
@@ -69,7 +81,7 @@ def state_label(posterior: Posterior) -> str:
 
 
 def time_label(posterior: Posterior, what: str) -> str:
-    return f"{what} ({printable(posterior.time_unit or 'unit of dt')})"
+    return f"{what} ({printable(posterior.time_unit or 'time units')})"
 
 
 def quantity_label(posterior: Posterior, draws: xr.DataArray) -> str:
@@ -78,7 +90,7 @@ def quantity_label(posterior: Posterior, draws: xr.DataArray) -> str:
     if _is_long(posterior.name):
         units = units.replace(posterior._x_unit, "[x]")
     if units.endswith("/time"):
-        units = units.removesuffix("time") + "unit of dt"
+        units += " unit"
     return what if units == "1" else f"{what}\n({printable(units)})"
 
 

@@ -14,7 +14,7 @@ def estimate(centre: float, low: float, high: float) -> tuple[str, str]:
     width = high - low
     if not (0 < width < math.inf and math.isfinite(centre)):
         texts = [f"{value:.4g}" for value in (centre, low, high)]
-    elif low > 0 and high > 10 * low:
+    elif low > 0 and high > 100 * low:
         texts = [f"{float(f'{value:.2g}'):g}" for value in (centre, low, high)]
     else:
         place = math.floor(math.log10(width)) - 1
