@@ -78,7 +78,6 @@ def _write_curves(plan: Plan) -> None:
         pd.read_csv(
             plan.store.job_folder(job) / "summary.csv",
             dtype={"units": str},
-            float_precision="round_trip",
         ).assign(job=job.name)
         for job in jobs
     ]

@@ -8,6 +8,7 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import RLock
 from typing import Any, NamedTuple
 
 from diffbayes import __version__
@@ -54,9 +55,12 @@ def attempt(
 
 
 def attempt_in_own_process(job: Job, checkpoint: Path, progress: bool) -> Outcome:
+    from tqdm.auto import tqdm
+
     from diffbayes.runtime import keep_compiled_code
 
     keep_compiled_code()
+    tqdm.set_lock(RLock())  # its own is a semaphore, which leaks when the worker is stopped
     return attempt(job, None, checkpoint, progress)
 
 
