@@ -19,6 +19,7 @@ from diffbayes.validation import one_of
 
 _USUAL = ("drift", "sigma2", "density")
 _FOR_WINDOWS = ("free_energy", "diffusivity")
+_POINTS = 400
 # The share of a panel's height for a histogram that has no scale there.
 _BACKDROP = 0.2
 # A band may widen the y-limits by this many times its median width.
@@ -64,7 +65,9 @@ def plot_fit(
         low, median, high = quantiles
         style.band(panel, points, low, high, color, label=f"{100 * probability:g}% band")
         panel.plot(points, median, color=color, label="median")
-        panel.set_xlim(points.min(), points.max())
+        # A well at a wall must not hide behind the axis.
+        margin = 0.025 * np.ptp(points)
+        panel.set_xlim(points[0] - margin, points[-1] + margin)
         informed = (points >= central[0]) & (points <= central[1])
         _limit(panel, str(draws.name), quantiles[:, informed] if informed.any() else quantiles)
         if earlier:
@@ -92,6 +95,7 @@ def _evaluate(
     posterior: Posterior, curves: Sequence[Curve], x: ArrayLike | None
 ) -> list[xr.DataArray]:
     few = evidence.thinned(posterior)
+    x = np.linspace(*posterior.visited, _POINTS) if x is None else x
     chosen = [
         one if isinstance(one, xr.DataArray) else getattr(few, one_of(one, "curve", CURVES))(x)
         for one in curves

@@ -20,7 +20,7 @@ def fit_call(posterior: Posterior) -> str:
     about = printable(posterior.name)
     if "dt" not in arguments:
         row_step = posterior.dt / posterior.observations.lag
-        about += f", which holds its own times or dt: rows are {row_step:.6g} apart"
+        about += f", as a series with its own times or dt ({row_step:.6g} a row)"
     lines = [f"    {name}={value}," for name, value in arguments.items()] + _biases(posterior)
     return "\n".join(
         ["import diffbayes as db", "", "fit = db.fit(", f"    data,  # {about}", *lines, ")"]

@@ -34,7 +34,7 @@ _TEMPLATES = Environment(
 # Text stays text, for the browser to set in any script. The salt makes the file repeatable.
 _SVG = {"svg.fonttype": "none", "svg.hashsalt": "diffbayes"}
 # A layout engine would double the time that a figure takes.
-_MARGINS = {"left": 0.11, "right": 0.97, "bottom": 0.1, "top": 0.95, "wspace": 0.32, "hspace": 0.36}
+_MARGINS = {"left": 0.11, "right": 0.97, "bottom": 0.1, "top": 0.93, "wspace": 0.32, "hspace": 0.4}
 # Matplotlib's settings are shared between threads.
 _DRAWING = Lock()
 
@@ -87,6 +87,6 @@ def _image(draw: Callable[[Any], Figure]) -> str:
     stream = BytesIO()
     with _DRAWING, matplotlib.style.context(["default", _SVG]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        axes = Figure(figsize=(9, 6.2)).subplots(2, 2, gridspec_kw=_MARGINS)
+        axes = Figure(figsize=(9, 6.4)).subplots(2, 2, gridspec_kw=_MARGINS)
         draw(axes).savefig(stream, format="svg", metadata={"Date": None})
     return "data:image/svg+xml;base64," + b64encode(stream.getvalue()).decode()
