@@ -13,9 +13,10 @@ from diffbayes.api.options import OPTION_NAMES, Options, refuse_unknown
 from diffbayes.results.diagnostics import diagnose
 from diffbayes.results.draws import collect_draws
 from diffbayes.runtime import numerics, on_accelerator
-from diffbayes.sampling.driver import Hooks, sample
+from diffbayes.sampling.driver import sample
 from diffbayes.sampling.ensemble import Ensemble
 from diffbayes.sampling.problem import Problem
+from diffbayes.sampling.walkers import Hooks
 
 _ACCELERATOR_LANES = 64
 

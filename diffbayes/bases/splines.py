@@ -66,12 +66,24 @@ class SplineWavelets:
         return _orthonormalise(self)[1]
 
     @property
+    def wavenumbers(self) -> np.ndarray:
+        """The rank, or that of a cosine as sharply bent. Wavelets at a wall are far sharper."""
+        return _wavenumbers(self)
+
+    @property
     def size(self) -> int:
         return len(self.ranks)
 
     def __call__(self, t: np.ndarray, derivative: int = 0) -> np.ndarray:
         breaks = np.linspace(0, 1, self.cells + 1)
         return spline_design(breaks, t, self.periodic, derivative) @ _orthonormalise(self)[0]
+
+
+@cache
+def _wavenumbers(basis: SplineWavelets) -> np.ndarray:
+    t, weights = gauss_points(np.linspace(0, 1, basis.cells + 1))
+    bent = (weights @ basis(t, derivative=2) ** 2) ** 0.25 / np.pi + 1
+    return np.where(basis.ranks > DEGREE + 1, np.maximum(bent, basis.ranks), basis.ranks)
 
 
 @cache

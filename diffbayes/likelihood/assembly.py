@@ -1,7 +1,8 @@
 """From transitions and a resolution to the arrays that the likelihood reads."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import jax
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from diffbayes.bases.grading import Grading
 from diffbayes.bases.lagrange import interpolation
 from diffbayes.bases.splines import gauss_points, spline_design
+from diffbayes.data.profile import Profile
 from diffbayes.data.transitions import Pairs, Transitions
 from diffbayes.generator.filtering import Segments, States
 from diffbayes.generator.short_time import build_short_steps
@@ -26,6 +28,27 @@ class Window:
     data: Transitions
     step: Scale
     rounding: Scale | None = None
+
+    def floor(self, x: np.ndarray) -> np.ndarray:
+        """The density of an unexplained move: uniform over the data, with lengths in steps."""
+        return 1 / (self._span_in_steps * self.step(x))
+
+    def graded(self, pilot: Sequence[Sequence[float]] | None) -> Scale:
+        """The sd of a unit step by a pilot fit, as far as the increments bear it out."""
+        if pilot is None:
+            return self.step
+        fitted = Profile(np.array(pilot[0]), np.array(pilot[1]), self.data.frame.periodic)
+
+        def step(x: np.ndarray) -> np.ndarray:
+            raw, rounding = self.step(x), 0.0 if self.rounding is None else self.rounding(x)
+            return np.clip(np.hypot(fitted(x), rounding / np.sqrt(6)), raw / 30, 1.3 * raw)
+
+        return step
+
+    @cached_property
+    def _span_in_steps(self) -> float:
+        x = np.linspace(*self.data.span, 257)
+        return max(float(np.trapezoid(1 / self.step(x), x)), 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +84,14 @@ class Discretisation:
         return any(part.window.data.sample.steps.min() < part.shortest for part in self.parts)
 
     @property
+    def uses_mesh(self) -> bool:
+        return any(part.window.data.sample.steps.max() >= part.shortest for part in self.parts)
+
+    @property
     def cost(self) -> float:
         """Roughly the multiplications in one value of the log-likelihood."""
+        if not self.uses_mesh:
+            return 1e6 * self.resolution.fineness**3 * len(self.parts)
         each = 8.0 * self.elements**3 * len(self.parts)
         for part in self.parts:
             data = part.window.data
@@ -133,14 +162,15 @@ class Part:
         self.experiment, self.window, self.resolution = experiment, window, resolution
         data, steps = window.data, window.data.sample.steps
         margin = 2.5 * np.sqrt(resolution.fineness * np.clip(steps.max(), 1, 25))
-        self.stretch = Stretch.around(
-            data.span, data.frame.periodic, window.step, experiment.detail, margin
+        self.stretch = replace(
+            Stretch.around(data.span, data.frame.periodic, window.step, experiment.detail, margin),
+            step=window.graded(resolution.pilot),
         )
         self.shortest = (self.stretch.in_steps.length / resolution.reach) ** 2
         if experiment.noisy:
             # Noise smooths the state, so even the shortest step is resolved. But it also
             # inflates the observed steps, which understates the mesh needed.
-            self.shortest, duration = 0.0, 0.5
+            self.shortest, duration = 0.0, 0.5 if resolution.pilot is None else 1.0
         elif np.ptp(steps) < 1e-6 * steps[0] and steps[0] >= self.shortest:
             duration = steps[0]
         else:
@@ -192,12 +222,12 @@ class Part:
         missing = count - len(summary.grid_steps)
         steps = np.r_[summary.grid_steps, np.full(missing, max(self.shortest, 1.0))]
         weights = np.pad(summary.grid_weights, [(0, missing), (0, 0), (0, 0)])
-        tally = t.Tally(weights, self.stretch.floor(nodes))
+        tally = t.Tally(weights, self.window.floor(nodes))
         return t.GridTerm(self.sites(nodes), self.design(elements, nodes), steps, tally)
 
     def pair_term(self, elements: int, pairs: Pairs) -> t.PairTerm:
         start, end = (self.design(elements, x) for x in pairs[:2])
-        tally = t.Tally(pairs.weights, self.stretch.floor(pairs.end))
+        tally = t.Tally(pairs.weights, self.window.floor(pairs.end))
         return t.PairTerm(self.sites(pairs.end), start, end, pairs.steps, tally)
 
     def short_term(self, cells: int, pairs: Pairs) -> t.ShortTerm:
@@ -205,7 +235,7 @@ class Part:
         nodes, placed = build_short_steps(
             breaks, self.stretch.periodic, *pairs[:3], correction=self.resolution.correction
         )
-        tally = t.Tally(pairs.weights, self.stretch.floor(pairs.end))
+        tally = t.Tally(pairs.weights, self.window.floor(pairs.end))
         return t.ShortTerm(self.sites(nodes), placed, tally)
 
     def filter_term(
@@ -218,7 +248,9 @@ class Part:
             correction = np.ones(len(nodes))
             correction[:3] = correction[:-4:-1] = np.array([26, 21, 25]) / 24
             weights = weights * correction
-        states = States(nodes, weights, self.design(elements, nodes), stretch.floor(nodes), walls)
+        states = States(
+            nodes, weights, self.design(elements, nodes), self.window.floor(nodes), walls
+        )
         return t.FilterTerm(self.sites(nodes), states, segments)
 
     def start_term(self, count: int) -> t.StartTerm:

@@ -101,7 +101,9 @@ def compress(
     """Summarise the transitions. Those shorter than `shortest` are left to the expansion."""
     steps, counts = _distinct_steps(data)
     grids = {s: _Grid(nodes, nodes, stretch.periodic) for s in steps[counts >= 48] if s >= shortest}
-    shorts = {s: _ShortGrids(stretch, s, fineness) for s in steps[counts >= 3000] if s < shortest}
+    # Short steps are cheap one by one, so a fine resolution grids them only when they are many.
+    many = counts >= min(3000 * fineness**5, 100_000)
+    shorts = {s: _ShortGrids(stretch, s, fineness) for s in steps[many] if s < shortest}
     size = _move_sizes(stretch)
     tail_share = _tail_count(size(stretch.place_pairs(data.sample)), data, fineness) / data.count
     exact, seen = [], 0

@@ -1,6 +1,6 @@
 """Choosing the discretisation: which stretch is meshed, how finely, and which steps use it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -32,11 +32,14 @@ class Resolution:
         reach: The mesh serves steps of which at most this many span the data. Shorter steps
             use the short-time expansion.
         correction: Whether that expansion has its third-order terms.
+        pilot: Knots, and the log sd of a unit step there, by a first fit. It grades the mesh in
+            place of the raw increments.
     """
 
     fineness: float = 1.0
     reach: float = 64.0
     correction: bool = True
+    pilot: Sequence[Sequence[float]] | None = None
 
     def refined(self) -> "Resolution":
         return replace(self, fineness=1.5 * self.fineness)
@@ -50,7 +53,7 @@ class Resolution:
         It is finer throughout, and its mesh takes over from the expansion where it can. Where it
         cannot, the expansion's last term stands for its error.
         """
-        return Resolution(1.5 * self.fineness, min(2 * self.reach, _MOST_REACH), correction=False)
+        return replace(self.refined(), reach=min(2 * self.reach, _MOST_REACH), correction=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,10 +106,6 @@ class Stretch:
 
     def place_pairs(self, pairs: Pairs) -> Pairs:
         return pairs._replace(start=self.place(pairs.start), end=self.place(pairs.end))
-
-    def floor(self, x: np.ndarray) -> np.ndarray:
-        """The density of an unexplained move: uniform, when lengths are counted in steps."""
-        return 1 / (self.in_steps.length * self.step(x))
 
     def breaks(self, grading: Grading, elements: int) -> np.ndarray:
         return grading.nodes(elements if self.periodic else elements - DEGREE)

@@ -29,7 +29,7 @@ _TRUNCATION_SDS = 3.0
 class WaveletPrior:
     """Bounded wavelet coefficients for log σ⁻² and log μ, on the whole domain.
 
-    A function of rank r has a coefficient within ±bound × (r/6)^-(s + 1/2) in log σ⁻², and
+    A function of wavenumber r has a coefficient within ±bound × (r/6)^-(s + 1/2) in log σ⁻², and
     ±bound × (r/6)^-(s + 3/2) in log μ. Each curve learns its own bound and smoothness s.
 
     Attributes:
@@ -93,7 +93,7 @@ class WaveletPrior:
             log_scale = float(np.log(self.scale)) - frame.log_sigma2_unit
         expansion = Expansion(basis, warp, log_scale, (0, basis.size), (1, basis.size))
         function, curve = expansion.terms
-        log_rank = np.log(basis.ranks[function] / _PIVOT_RANK)
+        log_rank = np.log(basis.wavenumbers[function] / _PIVOT_RANK)
         wide = np.zeros(expansion.size)
         wide[(curve == 0) & (function == 0)] = self.wide[0]
         wide[(curve == 1) & (function <= (3 if frame.periodic else 2))] = self.wide[1]

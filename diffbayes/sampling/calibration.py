@@ -8,7 +8,7 @@ import numpy as np
 from diffbayes.likelihood.assembly import Discretisation
 from diffbayes.likelihood.layout import MOST_ELEMENTS, Resolution
 from diffbayes.priors.coefficients import CoefficientPrior
-from diffbayes.priors.expansion import Expansion
+from diffbayes.priors.expansion import Expansion, multipliers
 from diffbayes.priors.wavelet import DEFAULT_LEVELS, MOST_LEVELS
 from diffbayes.sampling.mode import Laplace, find_mode
 from diffbayes.sampling.problem import Problem
@@ -43,20 +43,44 @@ class Setting:
 
     def finer(self) -> Resolution | None:
         """The next resolution to try, unless the limit is reached."""
-        resolution = self.discretisation.resolution.refined()
-        if self.discretisation.has_short_steps:
-            resolution = resolution.reaching_further()
-        elements = Discretisation(self.discretisation.experiment, resolution).elements
-        within = resolution.fineness <= _MOST_FINENESS and elements <= MOST_ELEMENTS
-        return resolution if within else None
+        own = self.discretisation
+        regraded = replace(own.resolution, pilot=self._pilot())
+        if self._misgraded(regraded):
+            resolution = regraded
+        else:
+            resolution = regraded.refined()
+            if own.has_short_steps:
+                resolution = resolution.reaching_further()
+        finer = Discretisation(own.experiment, resolution)
+        too_large = finer.uses_mesh and finer.elements > MOST_ELEMENTS
+        return None if too_large or resolution.fineness > _MOST_FINENESS else resolution
 
     @property
     def wants_level(self) -> bool:
         if not self.problem.chooses_levels or self.levels >= MOST_LEVELS:
             return False
-        finest = np.flatnonzero(self.prior.log_rank == self.prior.log_rank.max())
+        ranks = self.expansion.basis.ranks[self.expansion.terms[0]]  # type: ignore[union-attr]
+        finest = np.flatnonzero(ranks == ranks.max())
         sd = np.linalg.norm(self.laplace.root[finest], axis=1)
         return bool(np.abs(self.laplace.mean[finest] / sd).max() > _SIGNAL)
+
+    def _pilot(self) -> list[list[float]]:
+        """The fitted step, at knots that crowd towards the walls."""
+        even = (np.arange(64) + 0.5) / 64
+        crowded = (
+            even if self.problem.observations.frame.periodic else np.sin(np.pi * even / 2) ** 2
+        )
+        knots = self.expansion.warp.inverse(crowded)
+        terms = multipliers(self.laplace.quadratic.center, self.expansion.layout)[0]
+        return [knots.tolist(), (self.expansion.features(knots) @ terms / 2).tolist()]
+
+    def _misgraded(self, regraded: Resolution) -> bool:
+        """Whether the mesh was laid out for steps far larger than the fitted ones, somewhere."""
+        for part in self.discretisation.parts:
+            x = np.linspace(*part.window.data.span, 257)
+            if np.max(part.stretch.step(x) / part.window.graded(regraded.pilot)(x)) > 2:
+                return True
+        return False
 
     @cached_property
     def _reference(self) -> Likelihood:

@@ -116,7 +116,7 @@ def _curvature(
 ) -> Quadratic:
     """Differences of gradients, over a small fraction of each posterior sd."""
     root, size = covariance_root(information, precision / 4), 1e-3
-    gradients = likelihood.gradients(np.vstack([center, center + size * root.T]))
+    gradients = likelihood.values_and_gradients(np.vstack([center, center + size * root.T]))[1]
     gradients = np.nan_to_num(gradients, posinf=0, neginf=0)
     whitened = positive_part((gradients[0] - gradients[1:]) @ root / size)
     inverse = solve_triangular(root, np.eye(len(center)), check_finite=False)
@@ -148,13 +148,16 @@ def _best_hyperparameters(
 ) -> np.ndarray:
     # The curvature holds only near the mode, so the hyperparameters move a bounded way.
     bounds = np.column_stack([start - 1.5, start + 1.5])
-    found = minimize(
-        hyper_loss,
-        start,
-        (quadratic, prior),
-        "L-BFGS-B",
-        True,
-        bounds=bounds,
-        options={"gtol": 0.1},
-    )
-    return found.x
+    arguments = quadratic, prior
+    try:
+        return minimize(
+            hyper_loss,
+            start,
+            arguments,
+            "L-BFGS-B",
+            True,
+            bounds=bounds.clip(-5, 5),
+            options={"gtol": 0.1},
+        ).x
+    except np.linalg.LinAlgError:  # too coarse a mesh can give any curvature; it is refined next
+        return start

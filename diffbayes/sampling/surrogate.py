@@ -1,59 +1,153 @@
-"""A quadratic stand-in for the log-likelihood, and the weights that correct draws made with it.
+"""A stand-in for the log-likelihood, fitted to its gradients at earlier draws.
 
-A gradient of the stand-in costs microseconds. Each draw then needs one value of the exact
-likelihood, and is repeated in proportion to its weight. This is the importance Markov chain of
-Andral, Douc, Marival and Robert (2024), whose target is the exact posterior.
+It is a quadratic, plus bounded polynomials in the local values and slopes of the two curves,
+which is where the likelihood departs from one. Its gradient costs microseconds.
 """
 
+from typing import NamedTuple
+
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import solve, solve_triangular
 
-from diffbayes.sampling.mode import covariance_root, positive_part
-from diffbayes.sampling.target import Likelihood, Quadratic
+from diffbayes.arrays import AnyArray
+from diffbayes.priors.expansion import Expansion
+from diffbayes.sampling.mode import covariance_root
+from diffbayes.sampling.target import Quadratic
 
-
-def averaged(
-    likelihood: Likelihood,
-    previous: Quadratic,
-    center: np.ndarray,
-    precision: np.ndarray,
-    rng: np.random.Generator,
-) -> Quadratic:
-    """The slope and curvature averaged over the posterior, by a spherical cubature rule."""
-    size = len(center)
-    root = covariance_root(previous.information, precision)
-    rotation = np.linalg.qr(rng.standard_normal((size, size)))[0]
-    offsets = np.sqrt(size) * rotation @ root.T
-    gradients = likelihood.gradients(np.vstack([center + offsets, center - offsets]))
-    if not np.isfinite(gradients).all():
-        return previous
-    whitened = rotation.T @ (gradients[size:] - gradients[:size]) @ root / (2 * np.sqrt(size))
-    inverse = solve_triangular(root, np.eye(size), check_finite=False)
-    information = inverse.T @ positive_part(whitened) @ inverse
-    return Quadratic(center, gradients.mean(axis=0), information)
+_PLACES = 20
+# The polynomials level off this many sds out, where no draws have informed them.
+_REACH = 4.5
 
 
-def bounded(quadratic: Quadratic, precision: np.ndarray) -> Quadratic:
+class Surrogate(NamedTuple):
+    """A quadratic, and one ridge for each direction.
+
+    With z = offset · direction, a ridge is (a z² + b z³ + c z⁴) / (1 + (z / 4.5)⁴). `strengths`
+    has the rows a, b and c.
+    """
+
+    quadratic: Quadratic
+    directions: np.ndarray
+    strengths: np.ndarray
+
+    def __call__(self, coefficients: AnyArray) -> AnyArray:
+        z = (coefficients - self.quadratic.center) @ self.directions.T
+        second, third, fourth = self.strengths
+        square = z * z
+        ridges = square * (second + z * (third + z * fourth)) / (1 + square * square / _REACH**4)
+        return self.quadratic(coefficients) + ridges.sum(axis=-1)
+
+
+class SurrogateFitter:
+    """Fits for one expansion, to data that lie at `seen` in the unit coordinate."""
+
+    def __init__(self, expansion: Expansion, size: int, seen: np.ndarray):
+        ends = expansion.warp(np.clip([seen.min(), seen.max()], 0, 1))
+        t = expansion.warp.inverse(np.linspace(ends[0], ends[1], _PLACES))
+        function, curve = expansion.terms
+
+        def rows(features: np.ndarray, which: int) -> np.ndarray:
+            own = features[:, function] * (curve == which)
+            return np.pad(own, [(0, 0), (0, size - expansion.size)])
+
+        features = expansion.features(t)
+        average = expansion.features(np.clip(seen[:: len(seen) // 200 + 1], 0, 1)).mean(axis=0)
+        self._local = (
+            rows(features, 0),
+            rows(features - average, 1),
+            rows(expansion.feature_slopes(t), 1),
+        )
+        # The level of σ², and the last coefficient, which may be the noise.
+        self._global = np.vstack([rows(average[None], 0), np.eye(size)[-1]])
+
+    def plain(self, quadratic: Quadratic, precision: np.ndarray) -> Surrogate:
+        """With no ridges, but of the same shape, so that compiled code serves both."""
+        count = 5 * _PLACES + len(self._global) + _negative_count(len(precision))
+        return Surrogate(
+            _bounded(quadratic, precision), np.zeros((count, len(precision))), np.zeros((3, count))
+        )
+
+    def fit(
+        self, before: Quadratic, precision: np.ndarray, draws: np.ndarray, gradients: np.ndarray
+    ) -> Surrogate:
+        """Least squares in whitened coordinates, where errors of the gradient count alike."""
+        finite = np.isfinite(gradients).all(axis=1)
+        draws, gradients = draws[finite], gradients[finite]
+        if len(draws) < len(precision) // 2:
+            return self.plain(before, precision)
+        root = covariance_root(before.information, precision)
+        inverse = solve_triangular(root, np.eye(len(root)), check_finite=False)
+        center = draws.mean(axis=0)
+        offsets = (draws - center) @ inverse.T
+        excess = (gradients - before.gradient + (draws - before.center) @ before.information) @ root
+
+        level, height, slope = (_standardised(rows @ root, offsets) for rows in self._local)
+        both = [level, height, slope, level + slope, level - slope, self._global @ root]
+        directions = _standardised(np.vstack(both), offsets)
+        strengths, explained = _fit_ridges(directions, offsets, excess)
+        remainder = excess - explained
+
+        change = _fit_hessian(offsets, remainder - remainder.mean(axis=0))
+        values, vectors = np.linalg.eigh(root.T @ before.information @ root - change)
+        gradient = before.gradient - (center - before.center) @ before.information
+        quadratic = Quadratic(
+            center,
+            gradient + remainder.mean(axis=0) @ inverse,
+            inverse.T @ (vectors * np.maximum(values, 0)) @ vectors.T @ inverse,
+        )
+        # Negative curvature would make the target improper, so it becomes bounded ridges.
+        count = _negative_count(len(values))
+        bent = _standardised(vectors.T[:count], offsets)
+        second = -np.minimum(values[:count], 0) / (2 * (bent**2).sum(axis=1))
+        return Surrogate(
+            _bounded(quadratic, precision),
+            np.vstack([directions, bent]) @ inverse,
+            np.hstack(
+                [np.pad(strengths, [(1, 0), (0, 0)]), np.pad(second[None], [(0, 2), (0, 0)])]
+            ),
+        )
+
+
+def _fit_ridges(
+    directions: np.ndarray, offsets: np.ndarray, gradients: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Cubic and quartic strengths, from the gradients' curved part, and what they explain."""
+    z = (offsets @ directions.T)[:, None, :]
+    powers, damping = np.array([[3], [4]]), (z * z / _REACH**2) ** 2
+    shapes = np.concatenate([z * z, z * z * z], axis=1)
+    slopes = (shapes * (powers + (powers - 4) * damping) / (1 + damping) ** 2).reshape(len(z), -1)
+    twice = np.vstack([directions, directions])
+    linear = np.linalg.qr(np.column_stack([np.ones(len(z)), offsets]))[0]
+    curved = slopes - linear @ (linear.T @ slopes)
+    normal = (curved.T @ curved) * (twice @ twice.T)
+    normal += np.diag(0.03 * np.diag(normal) + 1e-6)
+    strengths = solve(normal, ((curved.T @ gradients) * twice).sum(axis=1), assume_a="pos")
+    return strengths.reshape(2, -1), (slopes * strengths) @ twice
+
+
+def _fit_hessian(offsets: np.ndarray, gradients: np.ndarray) -> np.ndarray:
+    """Each entry is estimated twice. The estimate from the quieter gradient counts for more."""
+    gram = offsets.T @ offsets + 0.005 * len(offsets) * np.eye(offsets.shape[1])
+    slopes = solve(gram, offsets.T @ gradients, assume_a="pos")
+    misfit = gradients - offsets @ slopes
+    variances, axes = np.linalg.eigh(misfit.T @ misfit)
+    trust = 1 / (variances + 1e-6 * variances[-1] + 1e-100)
+    weighted = axes.T @ slopes @ axes * trust
+    return axes @ ((weighted + weighted.T) / (trust + trust[:, None])) @ axes.T
+
+
+def _standardised(directions: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    return directions / ((offsets @ directions.T).std(axis=0)[:, None] + 1e-100)
+
+
+def _negative_count(size: int) -> int:
+    return min(size, 10)
+
+
+def _bounded(quadratic: Quadratic, precision: np.ndarray) -> Quadratic:
     """Give a curvature to directions that have only a slope: the prior's tails cannot hold one."""
     sd = precision**-0.5
     values, vectors = np.linalg.eigh(sd[:, None] * quadratic.information * sd)
     missing = np.maximum(((sd * quadratic.gradient) @ vectors) ** 2 / 8 - values, 0)
     added = (vectors * missing) @ vectors.T / sd[:, None] / sd
     return quadratic._replace(information=quadratic.information + added)
-
-
-def efficiency(log_weights: np.ndarray) -> float:
-    """The weights' effective sample size, as a share of their number."""
-    if not np.isfinite(log_weights.max(axis=-1)).all():
-        return 0.0
-    weights = np.exp(log_weights - log_weights.max())
-    return float(weights.mean() ** 2 / np.mean(weights**2))
-
-
-def resample(log_weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Indices (chains, draws) that repeat each draw in proportion to its weight, in order."""
-    mass = np.cumsum(np.exp(log_weights - log_weights.max(axis=1, keepdims=True)), axis=1)
-    draws = mass.shape[1]
-    return np.array(
-        [np.searchsorted(row, (np.arange(draws) + rng.random()) * row[-1] / draws) for row in mass]
-    )

@@ -9,7 +9,7 @@ from jax import Array
 
 from diffbayes.likelihood.terms import CurveFunction, Terms, log_likelihood
 from diffbayes.priors.expansion import multipliers
-from diffbayes.runtime import on_accelerator, parallel_map
+from diffbayes.runtime import core_count, on_accelerator, parallel_map
 
 
 def curve_function(coefficients: Array, layout: np.ndarray) -> CurveFunction:
@@ -52,24 +52,24 @@ class Likelihood(NamedTuple):
         """The expected number of unexplained moves: the derivative in `log_share`."""
         return max(float(_with_gradient(self, coefficients)[1]), 0.0)
 
-    def gradients(self, rows: np.ndarray) -> np.ndarray:
-        if on_accelerator():
-            return np.asarray(_many_with_gradient(self, rows, self._lanes))[:, 2:]
-
+    def values_and_gradients(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         def several(part: np.ndarray) -> np.ndarray:
-            return np.array([_with_gradient(self, row) for row in part])[:, 2:]
+            if not on_accelerator():
+                return np.array([_with_gradient(self, row) for row in part])
+            batches = _batched(part, min(self._lanes, 256))
+            return np.concatenate([_many_with_gradient(self, one) for one in batches])[: len(part)]
 
-        return np.concatenate(parallel_map(several, np.array_split(rows, min(len(rows), 4))))
+        parts = np.array_split(rows, 1 if on_accelerator() else min(len(rows), core_count()))
+        both = np.concatenate(parallel_map(several, parts))
+        return both[:, 0], both[:, 2:]
 
     def values(self, rows: np.ndarray) -> np.ndarray:
         """The log-likelihood of each row; -inf where it cannot be computed."""
-        size = self._lanes if on_accelerator() else 8
-        padded = np.pad(rows, [(0, -len(rows) % size), (0, 0)], "edge")
 
         def several(batches: np.ndarray) -> np.ndarray:
             return np.ravel([_values(self, batch, on_accelerator()) for batch in batches])
 
-        batches = padded.reshape(-1, size, rows.shape[1])
+        batches = _batched(rows, self._lanes if on_accelerator() else 8)
         parts = parallel_map(several, np.array_split(batches, min(len(batches), 16)))
         values = np.concatenate(parts)[: len(rows)]
         return np.where(np.isfinite(values), values, -np.inf)
@@ -111,9 +111,12 @@ def _with_gradient(likelihood: Likelihood, coefficients: Array) -> Array:
     return jnp.hstack([value, *slopes])
 
 
-@jax.jit(static_argnums=2)
-def _many_with_gradient(likelihood: Likelihood, rows: Array, lanes: int) -> Array:
-    return jax.lax.map(lambda row: _with_gradient(likelihood, row), rows, batch_size=lanes)
+_many_with_gradient = jax.jit(jax.vmap(_with_gradient, (None, 0)))
+
+
+def _batched(rows: np.ndarray, size: int) -> np.ndarray:
+    """Batches of one size, so that one compiled function serves any number of rows."""
+    return np.pad(rows, [(0, -len(rows) % size), (0, 0)], "edge").reshape(-1, size, rows.shape[1])
 
 
 @jax.jit(static_argnums=2)

@@ -1,0 +1,162 @@
+"""Chains in progress: their state, their tuning, and the stand-in that they follow."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from diffbayes.priors.coefficients import HYPERPARAMETERS
+from diffbayes.sampling.calibration import Setting
+from diffbayes.sampling.chains import State, Trace, Tuning
+from diffbayes.sampling.ensemble import Ensemble
+from diffbayes.sampling.surrogate import SurrogateFitter
+from diffbayes.sampling.transport import Transport
+from diffbayes.sampling.weights import efficiency
+
+_WARM_UP = 50
+# The efficiency of the weights that is enough after each fit of the stand-in.
+_ENOUGH = (0.6, 0.5, 0.4, 0.3, 0.2, 0.15)
+# A draw this far below the stand-in would swamp the fit, and is moved inwards first.
+_CLIFF = 12.0
+
+
+class Hooks(NamedTuple):
+    """How the caller follows a run.
+
+    Attributes:
+        report: Is told the stage, the draws made and the draws planned.
+        recall: Runs each costly step, which gives a list of arrays. It may replay a stored one.
+    """
+
+    report: Callable[[str, int, int], None] = lambda stage, done, planned: None
+    recall: Callable[[Callable[[], list[Any]]], list[Any]] = lambda step: step()
+
+
+class Walkers:
+    """The chains of one setting. They follow exact gradients only if no stand-in will do."""
+
+    def __init__(
+        self, setting: Setting, ensemble: Ensemble, hooks: Hooks, rng: np.random.Generator
+    ):
+        self.setting, self.ensemble, self.hooks, self.rng = setting, ensemble, hooks, rng
+        laplace, prior = setting.laplace, setting.prior
+        self.size, self.exact, self.acceptance = len(prior.wide), False, 0.8
+        self._fitter = SurrogateFitter(setting.expansion, self.size, setting.problem.sample.end)
+        self.surrogate = self._fitter.plain(laplace.quadratic, laplace.precision)
+        self._precision = laplace.precision
+        self._lessons: list[list[np.ndarray]] = []
+        self.transport = Transport(
+            prior,
+            self.surrogate.quadratic.information,
+            self.surrogate.quadratic.linear,
+            prior.unit_precision,
+            laplace.hyper,
+            0.5 * np.eye(HYPERPARAMETERS),
+        )
+        self.state = ensemble.start(self.size, rng)
+
+    @property
+    def least_efficiency(self) -> float:
+        return 0.6 * _ENOUGH[len(self._lessons) - 1]
+
+    def settle(self) -> None:
+        """Warm up, and refit the stand-in until its weights are even."""
+        while True:
+            draws = self._warm_up()
+            if self.exact:
+                self._warm_up()
+                return
+            if (
+                self._lessons
+                and efficiency(self.log_weights(draws)) > _ENOUGH[len(self._lessons) - 1]
+            ):
+                return
+            self.refit(draws)
+
+    def refit(self, draws: np.ndarray) -> None:
+        """Learn from the exact gradients at `draws`, and at those of the fit before."""
+        if len(self._lessons) == len(_ENOUGH):
+            self.exact = True
+            return
+        self._lessons.append(self.hooks.recall(lambda: self._lesson(draws)))
+        draws, gradients = map(np.concatenate, zip(*self._lessons[-2:], strict=True))
+        self.surrogate = self._fitter.fit(
+            self.surrogate.quadratic, self._precision, draws, gradients
+        )
+        quadratic = self.surrogate.quadratic
+        self.transport = self.transport._replace(
+            information=quadratic.information, linear=quadratic.linear
+        )
+
+    def shorten_steps(self) -> bool:
+        """The answer to divergences, unless the steps are already as short as they get."""
+        if self.acceptance >= 0.99:
+            return False
+        self.acceptance = 0.95 if self.acceptance < 0.95 else 0.99
+        self.state = self.state._replace(step_size=self.state.step_size / 1.5)
+        self._warm_up()
+        return True
+
+    def advance(self, draws: int, rate: float = 0.0) -> Trace:
+        """At least `draws` more from every lane, shaped (chains, lanes, draws)."""
+        seed, tuning = self.rng.integers(2**62, size=2), Tuning(rate, self.acceptance)
+
+        def step() -> list[np.ndarray]:
+            target: Any = self.setting.likelihood if self.exact else self.surrogate
+            state, trace = self.ensemble.run(
+                self.state, draws, tuning, self.transport, target, seed
+            )
+            return [*state, *trace]
+
+        arrays = self.hooks.recall(step) if self.exact else step()
+        self.state = State(*arrays[: len(self.state)])
+        return Trace(*arrays[len(self.state) :])
+
+    def log_weights(self, draws: np.ndarray) -> np.ndarray:
+        values = self.hooks.recall(lambda: [self.setting.likelihood.values(draws)])[0]
+        return values - self.surrogate(draws)
+
+    def spread_out(self, draws: np.ndarray) -> np.ndarray:
+        """As many of some rows as a fit of the stand-in needs."""
+        return draws[np.unique(np.linspace(0, len(draws) - 1, self._needed).astype(int))]
+
+    @property
+    def _needed(self) -> int:
+        return max(2 * self.size + 14, 100)
+
+    def _warm_up(self) -> np.ndarray:
+        """Tune the step size and the transport, and give some of the coefficients visited."""
+        self.hooks.report("warming up", 0, 0)
+        skipped, walkers = _WARM_UP // 5, self.state.step_size.size
+        trace = self.advance(max(_WARM_UP, skipped + self._needed // walkers), rate=0.15)
+        trace = Trace(*(x[:, :, skipped:].reshape(-1, *x.shape[3:]) for x in trace))
+        old, prior = self.transport.hyper_root, self.setting.prior
+        bounds = prior.bounds(trace.hyper)
+        # A coefficient far out on its prior's shoulder feels little of that prior.
+        precision, local = prior.unit_precision, slice(prior.local)
+        squares = np.mean((trace.coefficients / bounds)[:, local] ** 2, axis=0)
+        precision[local] = np.minimum(precision[local], 6 / squares)
+        self._precision = precision / np.mean(bounds**2, axis=0)
+        self.transport = self.transport._replace(
+            hyper_mean=trace.hyper.mean(axis=0),
+            hyper_root=np.linalg.cholesky(np.cov(trace.hyper.T) + 0.1 * old @ old.T),
+            unit_precision=precision,
+        )
+        step = np.exp(np.log(self.state.step_size).mean())
+        self.state = self.state._replace(step_size=np.full_like(self.state.step_size, step))
+        return self.spread_out(trace.coefficients)
+
+    def _lesson(self, draws: np.ndarray) -> list[np.ndarray]:
+        """Draws, and the exact gradients there."""
+        likelihood, draws = self.setting.likelihood, draws.copy()
+        values, gradients = likelihood.values_and_gradients(draws)
+        excess = values - self.surrogate(draws)
+        best = np.argsort(np.nan_to_num(-excess, nan=np.inf))[: len(draws) // 2]
+        anchor, level = draws[best].mean(axis=0), np.median(excess[best])
+        for _ in range(6):
+            if not (low := ~(excess > level - _CLIFF)).any():
+                break
+            draws[low] += 0.35 * (anchor - draws[low])
+            values[low], gradients[low] = likelihood.values_and_gradients(draws[low])
+            excess = values - self.surrogate(draws)
+        return [draws, gradients]
