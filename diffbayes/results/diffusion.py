@@ -1,33 +1,30 @@
 """A diffusion whose curves are known."""
 
-from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
-from diffbayes.bases.splines import gauss_points
 from diffbayes.data.timing import checked_step, checked_values
 from diffbayes.errors import InputError
 from diffbayes.results.curves import Curves
+from diffbayes.results.functions import Function, Functions
 from diffbayes.results.landscape import Landscape
 from diffbayes.results.propagator import Propagator
 from diffbayes.results.simulation import simulate_path, stationary_point
 from diffbayes.runtime import numerics
 from diffbayes.validation import interval, one_of, whole_number
 
-Function = Callable[[Any], Any]
-
 MOST_STEPS = 10**9
-# A path is taken never to climb this many kT above its start.
+# A path is taken never to climb this many kT, and seldom the second number.
 _HEIGHT = 40.0
-# Below this share of a step's peak density, the mesh's error would be seen in the logarithm.
-_FAR_TAIL = 1e-9
-_CHUNK = 1 << 14
+_USUAL_HEIGHT = 20.0
+# Below this share of a step's peak density, the mesh's error may be seen in the logarithm.
+_FAR_TAIL = 1e-7
 
 
 class Diffusion(Curves):
@@ -46,6 +43,8 @@ class Diffusion(Curves):
 
     batch_shape = ()
     resolution = 32
+    # Whether paths are drawn by compiled code.
+    _compiles = True
 
     def __init__(
         self,
@@ -65,7 +64,7 @@ class Diffusion(Curves):
         self.domain = self.visited = interval(domain, "domain")
         self.periodic = one_of(periodic, "periodic", (True, False))
         self.name, self.time_unit = name, time_unit
-        self._functions = sigma2, drift, log_density
+        self._functions = Functions(sigma2, drift, log_density, self.domain, self.periodic)
 
     def __repr__(self) -> str:
         shape = "the circle" if self.periodic else "the interval"
@@ -73,20 +72,23 @@ class Diffusion(Curves):
 
     def transition_density(self, dt: float, x: ArrayLike, y: ArrayLike) -> np.ndarray:
         """p(dt, x, y), the density at `y` a time `dt` after `x`, over broadcast `x` and `y`."""
-        start, end = np.broadcast_arrays(np.asarray(x, np.float64), np.asarray(y, np.float64))
-        known = ~np.isnan(start + end)
-        frame = self._landscape.frame
+        step, frame = checked_step(dt), self._landscape.frame
+        try:
+            start, end = np.broadcast_arrays(np.asarray(x, np.float64), np.asarray(y, np.float64))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"x and y must be numbers that broadcast together: {error}") from None
+        density = np.where(np.isnan(start) | np.isnan(end), np.nan, 0.0)
+        known = ~np.isnan(start) & np.isfinite(end)
         s, t = self._in_domain(start[known], "x"), frame.to_unit(end[known])
-        density = np.full(start.shape, np.nan)
         if known.any():
             with numerics():
-                density[known] = self._propagator(checked_step(dt), s).density(s, t) / frame.width
+                density[known] = self._propagator(step, s).density(s, t) / frame.width
         return density[()]
 
     def log_likelihood(self, path: ArrayLike, dt: float) -> float:
         """log μ(X₀) + Σ log p(dt, X_{i-1}, X_i). A step across NaN has its true length.
 
-        A move whose density is under 1e-9 of the peak is scored by a short-time approximation.
+        A move too unlikely for the mesh, past about seven sds, gets a short-time approximation.
         """
         values, step = checked_values(path), checked_step(dt)
         rows = np.flatnonzero(~np.isnan(values))
@@ -109,132 +111,110 @@ class Diffusion(Curves):
                 start = stationary_point(self._landscape.below(_HEIGHT), rng)
             else:
                 start = self._in_domain(np.array([self._position(x0, "x0")]), "x0")[0]
-            path = simulate_path(self._propagator(step, np.array([start])), start, steps, rng)
+            propagator = self._propagator(step, np.array([start]))
+            path = simulate_path(propagator, start, steps, rng, self._compiles)
         return np.clip(self._wrap(self._landscape.frame.from_unit(path)), *self.domain)
 
-    def traced(self, x: Any, cells: int = 1024) -> tuple[Array, Array]:
-        """log σ² and unnormalised log μ in JAX. A drift is integrated over `cells` cells."""
-        sigma2, drift, log_density = self._functions
-        log_sigma2 = jnp.log(_call(sigma2, x))
-        if drift is None:
-            return log_sigma2, _call(log_density, x)
-        edges = self._quadrature_edges(cells)
-        points, weights = gauss_points(np.array([0.0, 1.0]))
-
-        def integral(low: Any, high: Any) -> Array:
-            inner = low[..., None] + (high - low)[..., None] * points
-            return 2 * (high - low) * ((_call(drift, inner) / _call(sigma2, inner)) @ weights)
-
-        # Summed outwards from the middle, so that a singular wall spoils nothing else.
-        left, right = jnp.split(integral(edges[:-1], edges[1:]), 2)
-        table = jnp.concatenate([-jnp.cumsum(left[::-1])[::-1], jnp.zeros(1), jnp.cumsum(right)])
-        anchor = jnp.clip(jnp.searchsorted(edges, x), 1, cells - 1)
-        return log_sigma2, table[anchor] + integral(jnp.asarray(edges)[anchor], x) - log_sigma2
+    def traced(self, x: Any, edges: np.ndarray | None = None) -> tuple[Array, Array]:
+        """log σ² and unnormalised log μ in JAX. A drift is integrated between `edges`, if given."""
+        return self._functions.traced(x, edges)
 
     def _log_sigma2(self, x: np.ndarray) -> np.ndarray:
-        self._log_mass  # noqa: B018  checks the functions
-        return self._evaluate(x)[:1]
+        return self._functions.log_sigma2_at(x)[None]
 
     def _log_density(self, x: np.ndarray) -> np.ndarray:
-        return self._evaluate(x)[1:2] - self._log_mass
+        return self._functions.log_density_at(x)[None]
 
     def _drift(self, x: np.ndarray) -> np.ndarray:
-        sigma2, drift, _ = self._functions
-        with numerics():
-            points = jnp.asarray(x)
-            if drift is not None:
-                return np.asarray(_call(drift, points))[None]
-            slopes = jax.jvp(self.traced, (points,), (jnp.ones_like(points),))[1]
-            return np.asarray(_call(sigma2, points) * (slopes[0] + slopes[1]) / 2)[None]
+        return self._functions.drift_at(x)[None]
 
     def _nodes(self, cells: int) -> np.ndarray:
         return np.linspace(*self.domain, cells + 1)
-
-    def _evaluate(self, x: np.ndarray) -> np.ndarray:
-        """`traced` as an array (2, len(x)). It is compiled for two sizes only."""
-        size = 1024 if len(x) < _CHUNK else _CHUNK
-        padded = np.r_[x, np.full(-len(x) % size, np.mean(self.domain))].reshape(-1, size)
-        with numerics():
-            return np.hstack([np.empty((2, 0)), *map(self._compiled, padded)])[:, : len(x)]
-
-    @cached_property
-    def _compiled(self) -> Callable[[np.ndarray], Array]:
-        return jax.jit(lambda x: jnp.stack(self.traced(x)))
-
-    @cached_property
-    def _log_mass(self) -> float:
-        x, weights = gauss_points(self._quadrature_edges(1024))
-        log_sigma2, log_mu = self._evaluate(x)
-        for values, what in (
-            (log_sigma2, "sigma2 is not positive and"),
-            (log_mu, "The drift or log density is not"),
-        ):
-            if (bad := ~np.isfinite(values)).any():
-                raise InputError(
-                    f"{what} finite at x = {x[bad][bad.sum() // 2]:g}. "
-                    "Correct the function, or narrow the domain."
-                )
-        if self.periodic and np.abs(np.diff(self._evaluate(np.array(self.domain)))).max() > 1e-4:
-            raise InputError(
-                "σ² or the density differs between the two ends of the circle. Both must be "
-                "periodic, and the drift may drive no net flux: ∫ b/σ² dx must be 0."
-            )
-        return float(log_mu.max() + np.log(np.exp(log_mu - log_mu.max()) @ weights))
 
     @cached_property
     def _landscape(self) -> Landscape:
         return Landscape(self)
 
     @cached_property
-    def _propagators(self) -> dict[tuple[float, float], Propagator]:
+    def _usual(self) -> tuple[Landscape, tuple[float, float]]:
+        """What serves most starts, and the range of those."""
+        usual = self._landscape.below(_USUAL_HEIGHT).stretch
+        return self._landscape.below(_HEIGHT), (usual.low, usual.high)
+
+    @cached_property
+    def _propagators(self) -> dict[tuple[Any, ...], Propagator]:
         return {}
 
-    def _propagator(self, dt: float, starts: np.ndarray) -> Propagator:
-        key = dt, _HEIGHT + 20 * np.floor(self._landscape.height(starts) / 20)
+    def _propagator(self, dt: float, starts: np.ndarray, refine: bool = True) -> Propagator:
+        landscape, (low, high) = self._usual
+        if starts.min() < low or starts.max() > high:
+            landscape = self._landscape.below(_HEIGHT, starts)
+        key = dt, landscape.ends, refine
         if key not in self._propagators:
             if len(self._propagators) >= 8:
                 self._propagators.clear()
-            self._propagators[key] = Propagator(self._landscape.below(key[1]), dt, refine=True)
+            self._propagators[key] = Propagator(landscape, dt, refine)
         return self._propagators[key]
 
     def _log_steps(self, dt: float, start: np.ndarray, end: np.ndarray) -> np.ndarray:
         """log p in the unit coordinate."""
         landscape = self._landscape
+        # By reversibility each move is taken downhill, where its density is the larger.
+        rise = landscape.log_mu(end)[0] - landscape.log_mu(start)[0]
+        start, end = np.where(rise < 0, (end, start), (start, end))
+        low, high = self._usual[1]
+        usual = (start >= low) & (start <= high)
+        density = np.zeros(len(start))
+        if usual.any():
+            density[usual] = self._resolved(dt, start[usual], end[usual])
+        if not usual.all():
+            # An outlier may lie too far up for any mesh.
+            with suppress(InputError):
+                density[~usual] = self._resolved(dt, start[~usual], end[~usual])
+        far = density == 0
+        result = np.log(density + far)
+        if far.any():
+            result[far] = self._short_time(dt, start[far], end[far])
+        return result + np.minimum(rise, 0)
+
+    def _resolved(self, dt: float, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+        """The density, or 0 where it is too small for two meshes to agree on."""
         density = self._propagator(dt, start).density(start, end)
-        log_peak = -(landscape.log_sigma2(end)[0] + np.log(2 * np.pi * dt)) / 2
-        least = np.log(_FAR_TAIL) + log_peak
-        with np.errstate(divide="ignore"):
-            result = np.log(density)
-        if (far := result < least).any():
-            start, end = start[far], end[far]
-            end = end - np.round(end - start) * self.periodic
-            distance = landscape.position(end) - landscape.position(start)
-            first, last = (
-                landscape.log_mu(t)[0] / 2 + landscape.log_sigma2(t)[0] / 4 for t in (start, end)
-            )
-            guess = log_peak[far] + last - first - distance**2 / (2 * dt)
-            result[far] = np.minimum(guess, least[far])
-        return result
+        far = np.flatnonzero(density < _FAR_TAIL * np.exp(self._log_peak(dt, end)))
+        if len(far):
+            coarse = self._propagator(dt, start, refine=False).density(start[far], end[far])
+            density[far] *= np.abs(coarse - density[far]) < 0.3 * density[far]
+        return density
+
+    def _short_time(self, dt: float, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+        """log p for moves in the far tail, from the leading terms in dt."""
+        landscape, log_peak = self._landscape, self._log_peak(dt, end)
+        end = end - np.round(end - start) * self.periodic
+        distance = landscape.position(end) - landscape.position(start)
+        t = start + (end - start) * np.linspace(0, 1, 17)[:, None]
+        log_root = (landscape.log_mu(t.ravel()) / 2 + landscape.log_sigma2(t.ravel()) / 4)[0]
+        rises = np.diff(log_root.reshape(t.shape), axis=0)
+        lengths = np.diff(landscape.position(t), axis=0)
+        # Along the way the drift's square acts as a rate of killing.
+        drift = rises / np.where(lengths == 0, 1, lengths)
+        rate = np.average(drift**2, axis=0, weights=np.abs(lengths) + 1e-300) / 2
+        # With time to spare, a path waits where that rate is low.
+        killed = np.minimum(rate * dt, np.abs(rises).sum(axis=0))
+        exponent = rises.sum(axis=0) - distance**2 / (2 * dt) - killed
+        return log_peak + np.minimum(exponent, np.log(_FAR_TAIL))
+
+    def _log_peak(self, dt: float, end: np.ndarray) -> np.ndarray:
+        return -(self._landscape.log_sigma2(end)[0] + np.log(2 * np.pi * dt)) / 2
 
     def _in_domain(self, x: np.ndarray, what: str) -> np.ndarray:
-        t = self._landscape.frame.to_unit(x)
+        with np.errstate(invalid="ignore"):
+            t = self._landscape.frame.to_unit(x)
         if (outside := ~(np.abs(t - 0.5) <= 0.5 + 1e-12)).any():
             raise InputError(
                 f"{what} holds {x[outside][0]:g}, outside the domain "
                 f"({self.domain[0]:g}, {self.domain[1]:g}). Widen the domain."
             )
         return np.clip(t, 0, 1)
-
-    def _quadrature_edges(self, cells: int) -> np.ndarray:
-        """Cells that shrink towards the walls, where the curves may be singular."""
-        u = np.linspace(0, 1, cells + 1)
-        return np.interp(u**3 / (u**3 + (1 - u) ** 3), [0, 1], self.domain)
-
-
-def _call(function: Any, x: Any) -> Array:
-    """The function is given a 1-D array, and may return a constant."""
-    flat = jnp.ravel(x)
-    return jnp.broadcast_to(function(flat), flat.shape).astype(flat.dtype).reshape(jnp.shape(x))
 
 
 class DrawnDiffusion(Diffusion):
@@ -245,7 +225,7 @@ class DrawnDiffusion(Diffusion):
         for name in ("domain", "periodic", "visited", "name", "time_unit", "resolution"):
             setattr(self, name, getattr(curves, name))
 
-    def traced(self, x: Any, cells: int = 1024) -> tuple[Array, Array]:
+    def traced(self, x: Any, edges: np.ndarray | None = None) -> tuple[Array, Array]:
         nodes = self._nodes(64 * self.resolution)
         tables = self._log_sigma2(nodes)[0], self._log_density(nodes)[0]
         return jnp.interp(x, nodes, tables[0]), jnp.interp(x, nodes, tables[1])

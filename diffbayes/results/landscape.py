@@ -13,6 +13,7 @@ from scipy.ndimage import gaussian_filter1d
 from diffbayes.bases.grading import Grading
 from diffbayes.data.frame import Frame
 from diffbayes.likelihood.layout import Stretch
+from diffbayes.results.walls import INSIDE, Walls
 
 if TYPE_CHECKING:
     from diffbayes.results.curves import Curves
@@ -20,8 +21,8 @@ if TYPE_CHECKING:
 # A step reaches this many of its sds, beyond where the drift carries it.
 _REACH = 8.0
 _TABLE = 512
-# σ² or μ may vanish on a wall, so the curves are never asked for quite there.
-_INSIDE = 1e-9
+# Further below its peak than this many kT, μ would underflow in a matrix.
+DEEPEST = 600.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +66,10 @@ class Landscape:
         whole = on_circle and self.ends is None
         return Stretch(*(self.ends or (0.0, 1.0)), whole, on_circle, step, detail)
 
+    @cached_property
+    def walls(self) -> Walls:
+        return Walls(np.zeros_like if self.frame.periodic else lambda t: self._typical.log_mu(t)[0])
+
     def within(self, low: float, high: float) -> Landscape:
         """The part between two points, or as much of it as there is."""
         stretch = self.stretch
@@ -77,14 +82,31 @@ class Landscape:
         table, _, log_mu = self._table
         return float(log_mu.max() - np.interp(t, table, log_mu).min())
 
-    def below(self, height: float) -> Landscape:
-        """Without the far ends, where the free energy is more than `height` above its lowest."""
-        t, _, log_mu = self._table
-        kept = np.flatnonzero(log_mu >= log_mu.max() - height)
+    def below(self, height: float, starts: np.ndarray | None = None) -> Landscape:
+        """Without the far ends, where the free energy is more than `height` above its lowest.
+
+        With `starts`, it is the lowest on the way out from them.
+        """
         if self.stretch.periodic:
             return self
+        t, _, log_mu = self._table
+        if starts is not None:
+            t = np.sort(np.r_[t, starts.min(), starts.max()])
+            log_mu = self._typical.log_mu(t)[0]
+        first, last = (
+            (log_mu.argmax(),) * 2
+            if starts is None
+            else np.searchsorted(t, (starts.min(), starts.max()))
+        )
+
+        def kept(outwards: np.ndarray) -> int:
+            return int(np.flatnonzero(outwards >= np.maximum.accumulate(outwards) - height)[-1])
+
         padded = np.r_[-np.inf, t, np.inf]
-        return self.within(padded[kept[0]], padded[kept[-1] + 2])
+        low, high = first - kept(log_mu[first::-1]), last + kept(log_mu[last:])
+        part = self.within(padded[low], padded[high + 2])
+        # In a domain far wider than μ, the table is too coarse to find the ends at one go.
+        return part.below(height, starts) if high - low < _TABLE // 8 else part
 
     def around(self, low: float, high: float, duration: float, spread: float = 1.0) -> Landscape:
         """What is reached from [low, high] in `duration`, were σ larger by a factor `spread`."""
@@ -143,5 +165,5 @@ class Landscape:
         return t, self._typical.log_sigma2(t)[0], self._typical.log_mu(t)[0]
 
     def _x(self, t: np.ndarray) -> np.ndarray:
-        inside = t % 1.0 if self.frame.periodic else np.clip(t, _INSIDE, 1 - _INSIDE)
+        inside = t % 1.0 if self.frame.periodic else np.clip(t, INSIDE, 1 - INSIDE)
         return self.frame.from_unit(inside)

@@ -12,11 +12,11 @@ import numpy as np
 from scipy.linalg import eigh, expm, solve
 
 from diffbayes.bases.lagrange import interpolation
-from diffbayes.bases.splines import DEGREE, gauss_points, spline_design, spline_stencil
+from diffbayes.bases.splines import DEGREE, spline_design, spline_stencil
 from diffbayes.bases.stencil import Stencil
 from diffbayes.errors import InputError
-from diffbayes.generator.spectral import build_elements
-from diffbayes.results.landscape import Landscape
+from diffbayes.results.landscape import DEEPEST, Landscape
+from diffbayes.results.walls import INSIDE
 
 MOST_ELEMENTS = 1500
 # Lengths in sds of a step: of the longest stretch that is one tile, and otherwise of each tile.
@@ -35,7 +35,8 @@ class Tile:
     def __init__(self, landscape: Landscape, breaks: np.ndarray, duration: float):
         self.landscape, self.breaks, self.duration = landscape, breaks, duration
         self.periodic = landscape.stretch.periodic
-        t, (weights, values, slopes) = build_elements(breaks, self.periodic)
+        t, weights = landscape.walls.element_points(breaks)
+        values, slopes = (spline_design(breaks, t, self.periodic, order) for order in (0, 1))
         log_mu = landscape.log_mu(t)[0]
         self.peak = log_mu.max()
         weights = weights * self._scaled(log_mu)
@@ -78,7 +79,8 @@ class Tile:
         """Nodes, and ∫ μ φ up to each, with shape (elements, nodes)."""
         cells = len(self.breaks) - 1
         nodes = np.interp(np.arange(3 * cells + 1) / 3, np.arange(cells + 1), self.breaks)
-        t, weights = gauss_points(nodes, 4)
+        nodes = self.landscape.walls.crowd(nodes)
+        t, weights = self.landscape.walls.gauss_points(nodes, 4)
         terms = spline_design(self.breaks, t, self.periodic).T * (weights * self._mu(t))
         pieces = terms.reshape(len(terms), -1, 4).sum(axis=2)
         return nodes, np.pad(np.cumsum(pieces, axis=1), [(0, 0), (1, 0)])
@@ -112,7 +114,7 @@ class Tile:
         return self._scaled(self.landscape.log_mu(t)[0])
 
     def _scaled(self, log_mu: np.ndarray) -> np.ndarray:
-        return np.exp(np.clip(log_mu - self.peak, -600.0, 100.0))
+        return np.exp(np.clip(log_mu - self.peak, -DEEPEST, 100.0))
 
 
 class Propagator:
@@ -185,15 +187,19 @@ class Propagator:
             landscape = landscape.around(low, high, self.longest)
         mesh = landscape.mesh(self.duration)
         cells = max(int((2.0 if self.refine else 1.4) * mesh.length), 16)
-        if 1.5 * cells + DEGREE > MOST_ELEMENTS:
+        y = mesh.midpoints(251)[0]
+        too_deep = self.refine and np.ptp(landscape.log_mu(y)) > DEEPEST
+        if too_deep or 1.5 * cells + DEGREE > MOST_ELEMENTS:
             raise InputError(
-                f"These curves need more than {MOST_ELEMENTS} finite elements for a step of "
-                f"{self.duration:g}. Narrow the domain to where the density matters, or take a "
-                "shorter step."
+                f"Within a step of {self.duration:g}, these curves vary too much for "
+                f"{MOST_ELEMENTS} finite elements. Narrow the domain to where the density "
+                "matters, start nearer to there, or take a shorter step."
             )
         tile = Tile(landscape, mesh.nodes(cells), self.duration)
-        y = mesh.midpoints(251)[0]
         x = np.r_[low, y[(y > low) & (y < high)][::2], high]
+        # On a singular wall itself the curves are not known, so no mesh converges there.
+        clear = min(1000 * INSIDE, 1e-3 * (high - low))
+        x = x if landscape.frame.periodic else np.clip(x, clear, 1 - clear)
         while self.refine:
             cells = int(1.5 * cells)
             coarse, tile = tile.table(x, y), Tile(landscape, mesh.nodes(cells), self.duration)
