@@ -19,4 +19,8 @@ def altered(fit, *, biases=None, problems=None, settings=None, **labels):
 
 
 def with_lower_bound(fit):
-    return altered(fit, problems=["σ² has only a lower bound: any faster diffusion fits as well."])
+    return altered(
+        fit,
+        sigma2_identified=False,
+        problems=["σ² has only a lower bound: any faster diffusion fits as well."],
+    )

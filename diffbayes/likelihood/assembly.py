@@ -84,6 +84,11 @@ class Discretisation:
         return any(part.window.data.sample.steps.min() < part.shortest for part in self.parts)
 
     @property
+    def reach_needed(self) -> float:
+        """How many typical steps span the data."""
+        return max(part.stretch.in_steps.length for part in self.parts)
+
+    @property
     def uses_mesh(self) -> bool:
         return any(part.window.data.sample.steps.max() >= part.shortest for part in self.parts)
 

@@ -13,7 +13,7 @@ from diffbayes.data.transitions import Pairs
 Scale = Callable[[np.ndarray], np.ndarray]
 
 MOST_ELEMENTS = 384
-_MOST_REACH = 160.0
+MOST_REACH = 120.0
 
 
 def round_size(size: float, least: int) -> int:
@@ -37,15 +37,12 @@ class Resolution:
     """
 
     fineness: float = 1.0
-    reach: float = 64.0
+    reach: float = 40.0
     correction: bool = True
     pilot: Sequence[Sequence[float]] | None = None
 
     def refined(self) -> "Resolution":
         return replace(self, fineness=1.5 * self.fineness)
-
-    def reaching_further(self) -> "Resolution":
-        return replace(self, reach=min(1.5 * self.reach, _MOST_REACH))
 
     def reference(self) -> "Resolution":
         """What this resolution is judged against.
@@ -53,7 +50,7 @@ class Resolution:
         It is finer throughout, and its mesh takes over from the expansion where it can. Where it
         cannot, the expansion's last term stands for its error.
         """
-        return replace(self.refined(), reach=min(2 * self.reach, _MOST_REACH), correction=False)
+        return replace(self.refined(), reach=min(2 * self.reach, MOST_REACH), correction=False)
 
 
 @dataclass(frozen=True, eq=False)

@@ -40,7 +40,7 @@ def is_biased(posterior: Posterior) -> bool:
 
 def has_only_lower_bound(posterior: Posterior) -> bool:
     """Whether any faster diffusion would fit as well."""
-    return any("only a lower bound" in problem for problem in posterior.diagnostics.problems)
+    return not posterior.diagnostics.sigma2_identified
 
 
 def histogram(posterior: Posterior) -> Histogram:

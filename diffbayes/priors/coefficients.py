@@ -4,8 +4,9 @@ Coefficient k is `bounds[k] * u_k`. The bounds depend on four standard normal hy
 log bound and the smoothness of each of the two curves.
 
 Under a shared bound, u_k lies on [-1, 1]. Under local bounds it is uniform on [-r_k, r_k], where
-r_k has a density proportional to r^6 / (1 + r^6)². Integrating r_k out leaves a density
-proportional to 1 / (1 + u^6): flat, with shoulders that one large coefficient can pass.
+r_k is random and about 1. Integrating r_k out leaves a density proportional to
+1 / (cosh 3u + cosh 3): flat, with shoulders that one large coefficient can pass. It is log-concave,
+so that passing them makes no second mode.
 """
 
 from typing import Any, NamedTuple
@@ -13,8 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 HYPERPARAMETERS = 4
-SHOULDER = 6
-_LOCAL_PRECISION = 2.2
+SHOULDER = 3.0
+_LOCAL_PRECISION = 1.45
 
 
 class CoefficientPrior(NamedTuple):

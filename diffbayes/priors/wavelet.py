@@ -21,7 +21,8 @@ MOST_LEVELS = 7
 _MOST_PAPER_LEVELS = 8
 # The weight is 1 at this rank, so that the bound is the size of a typical feature.
 _PIVOT_RANK = 6.0
-_SMOOTHNESS = (2.0, 5.0)
+# The least smoothness of σ² and of μ, and the most of both.
+_SMOOTHNESS = ((1.5, 2.0), 5.0)
 _TRUNCATION_SDS = 3.0
 
 
@@ -29,12 +30,13 @@ _TRUNCATION_SDS = 3.0
 class WaveletPrior:
     """Bounded wavelet coefficients for log σ⁻² and log μ, on the whole domain.
 
-    A function of wavenumber r has a coefficient within ±bound × (r/6)^-(s + 1/2) in log σ⁻², and
+    A function of rank r has a coefficient within ±bound × (r/6)^-(s + 1/2) in log σ⁻², and
     ±bound × (r/6)^-(s + 3/2) in log μ. Each curve learns its own bound and smoothness s.
 
     Attributes:
         bound: Fixes the bound of both curves. None gives each a log-normal prior.
-        s: Fixes the smoothness. None gives each curve a near-uniform prior on [2, 5].
+        s: Fixes the smoothness. None gives it a near-uniform prior: on [1.5, 5] for σ², and on
+            [2, 5] for μ.
         levels: The finest splines have 2^levels cells. None starts at 5, and adds levels while
             the data inform the last one.
         distribution: "uniform", or "truncated_normal": a normal cut at three sds.
@@ -93,7 +95,10 @@ class WaveletPrior:
             log_scale = float(np.log(self.scale)) - frame.log_sigma2_unit
         expansion = Expansion(basis, warp, log_scale, (0, basis.size), (1, basis.size))
         function, curve = expansion.terms
-        log_rank = np.log(basis.wavenumbers[function] / _PIVOT_RANK)
+        # Wavelets at a wall are sharper than their rank says. μ is often steep there, so its
+        # wavelets are held back half as much.
+        sharper = np.log(basis.wavenumbers / basis.ranks)[function]
+        log_rank = np.log(basis.ranks[function] / _PIVOT_RANK) + sharper / (1 + curve)
         wide = np.zeros(expansion.size)
         wide[(curve == 0) & (function == 0)] = self.wide[0]
         wide[(curve == 1) & (function <= (3 if frame.periodic else 2))] = self.wide[1]

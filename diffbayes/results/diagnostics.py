@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from diffbayes.bases.splines import SplineWavelets
 from diffbayes.priors.expansion import multipliers
 from diffbayes.sampling.calibration import TOLERANCE, Setting
 from diffbayes.sampling.driver import Sample
@@ -30,6 +29,7 @@ class Diagnostics:
         transitions: How many were fitted.
         unexplained: How many of them the model could not explain, such as jumps.
         weight_efficiency: That of the weights which made the draws exact; None without weights.
+        sigma2_identified: False when the data give σ² only a lower bound.
         problems: Sentences on why the fit cannot be trusted as it stands.
         notes: Sentences on what was done or noticed.
     """
@@ -42,6 +42,7 @@ class Diagnostics:
     transitions: int
     unexplained: int
     weight_efficiency: float | None
+    sigma2_identified: bool
     problems: list[str]
     notes: list[str]
 
@@ -81,6 +82,7 @@ def diagnose(sample: Sample) -> Diagnostics:
         transitions=observations.count,
         unexplained=unexplained,
         weight_efficiency=sample.efficiency,
+        sigma2_identified=setting.plateau is None,
         problems=problems,
         notes=notes,
     )
@@ -107,18 +109,12 @@ def _sampling(sample: Sample) -> Iterator[str]:
 
 def _unidentified(sample: Sample) -> Iterator[str]:
     setting, trace = sample.setting, sample.trace
-    flat = trace.coefficients.reshape(-1, trace.coefficients.shape[-1])
-    draws = flat[np.linspace(0, len(flat) - 1, 8).astype(int)]
-    if isinstance(setting.expansion.basis, SplineWavelets):
-        # The first coefficient is the level of log σ⁻². Would a far larger σ² fit as well?
-        faster = draws - 4.0 * np.eye(draws.shape[1])[0]
-        values = setting.likelihood.values
-        if np.median(values(draws) - values(faster)) < 5:
-            yield (
-                "σ² has only a lower bound: successive values are almost independent, so any "
-                "faster diffusion fits as well. The density and free energy are valid; the drift, "
-                "rates and times are not. Sample more often to learn them."
-            )
+    if setting.plateau is not None:
+        yield (
+            "σ² has only a lower bound: successive values are almost independent, so any faster "
+            "diffusion fits as well. The density and free energy are valid; the drift, rates and "
+            "times are not. Sample more often to learn them."
+        )
     hard = slice(setting.prior.local, setting.expansion.size)
     laplace = setting.laplace
     bound = setting.prior.bounds(trace.hyper[:, ::10])[..., hard].max(axis=(0, 1))

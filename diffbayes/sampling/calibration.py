@@ -6,26 +6,32 @@ from functools import cached_property
 import numpy as np
 
 from diffbayes.likelihood.assembly import Discretisation
-from diffbayes.likelihood.layout import MOST_ELEMENTS, Resolution
+from diffbayes.likelihood.layout import MOST_ELEMENTS, MOST_REACH, Resolution
 from diffbayes.priors.coefficients import CoefficientPrior
 from diffbayes.priors.expansion import Expansion, multipliers
-from diffbayes.priors.wavelet import DEFAULT_LEVELS, MOST_LEVELS
+from diffbayes.priors.wavelet import DEFAULT_LEVELS, MOST_LEVELS, WaveletPrior
 from diffbayes.sampling.mode import Laplace, find_mode
 from diffbayes.sampling.problem import Problem
 from diffbayes.sampling.start import FIRST_HYPER, first_guess
-from diffbayes.sampling.target import Likelihood
+from diffbayes.sampling.target import Likelihood, Quadratic
 
 # The sd, over draws, of the log-likelihood's discretisation error that a fit may have.
 TOLERANCE = 0.1
 _MOST_ROUNDS = 8
 _MOST_FINENESS = 6.0
 # A coefficient of the finest level this many sds from zero asks for another level.
-_SIGNAL = 3.5
+_SIGNAL = 4.0
+# If a far larger σ² loses less log-likelihood than this, it holds over 5% of the posterior.
+_LEAST_LOSS = 5.5
 
 
 @dataclass(frozen=True, eq=False)
 class Setting:
-    """One prior and one discretisation, with the posterior's Laplace approximation there."""
+    """One prior and one discretisation, with the posterior's Laplace approximation there.
+
+    Attributes:
+        plateau: Where σ² has only a lower bound, the coefficients of a σ² far above it.
+    """
 
     problem: Problem
     levels: int
@@ -34,6 +40,7 @@ class Setting:
     discretisation: Discretisation
     likelihood: Likelihood
     laplace: Laplace
+    plateau: np.ndarray | None = None
 
     def error(self, draws: np.ndarray) -> float:
         """The sd over `draws` of the log-likelihood's difference from a finer one."""
@@ -41,16 +48,27 @@ class Setting:
             sd = np.std(self.likelihood.values(draws) - self._reference.values(draws), ddof=1)
         return float(sd) if np.isfinite(sd) else np.inf
 
+    def on_plateau(self, draws: np.ndarray) -> np.ndarray:
+        """A copy of the draws, with σ² moved onto the plateau if there is one."""
+        moved = draws.copy()
+        if self.plateau is not None:
+            moved[:, : len(self.plateau)] = self.plateau
+        return moved
+
     def finer(self) -> Resolution | None:
         """The next resolution to try, unless the limit is reached."""
         own = self.discretisation
         regraded = replace(own.resolution, pilot=self._pilot())
-        if self._misgraded(regraded):
+        if self.plateau is not None:
+            resolution = own.resolution.refined()
+        elif self._misgraded(regraded):
             resolution = regraded
         else:
             resolution = regraded.refined()
-            if own.has_short_steps:
-                resolution = resolution.reaching_further()
+            # A mesh that cannot take the typical step would only add cost for the rare long one.
+            if own.has_short_steps and own.reach_needed < MOST_REACH:
+                reach = max(1.5 * resolution.reach, 1.1 * own.reach_needed)
+                resolution = replace(resolution, reach=min(reach, MOST_REACH))
         finer = Discretisation(own.experiment, resolution)
         too_large = finer.uses_mesh and finer.elements > MOST_ELEMENTS
         return None if too_large or resolution.fineness > _MOST_FINENESS else resolution
@@ -98,7 +116,9 @@ def calibrate(
     """Refine from `resolution` and `levels` until neither limits the answer."""
     for _ in range(_MOST_ROUNDS):
         setting = _fit_mode(problem, resolution, levels)
-        accurate = setting.error(setting.laplace.draws(16, rng)) < 0.7 * TOLERANCE
+        accurate = (
+            setting.error(setting.on_plateau(setting.laplace.draws(16, rng))) < 0.7 * TOLERANCE
+        )
         if not accurate and (finer := setting.finer()) is not None:
             resolution = finer
         elif accurate and setting.wants_level:
@@ -119,4 +139,21 @@ def _fit_mode(problem: Problem, resolution: Resolution, levels: int) -> Setting:
     # A mode found on too coarse a mesh may have climbed its error, so each search starts afresh.
     guess = first_guess(experiment, expansion, prior)
     likelihood, laplace = find_mode(likelihood, prior, guess, FIRST_HYPER, count)
-    return Setting(problem, levels, expansion, prior, discretisation, likelihood, laplace)
+    setting = Setting(problem, levels, expansion, prior, discretisation, likelihood, laplace)
+    return _with_plateau(setting) if isinstance(problem.prior, WaveletPrior) else setting
+
+
+def _with_plateau(setting: Setting) -> Setting:
+    """Where successive values are almost independent, the likelihood levels off in σ²."""
+    center, gradient, information = setting.laplace.quadratic
+    count = np.sum(setting.expansion.terms[1] == 0)
+    # The first coefficient is the level of log σ⁻², about that of the increments.
+    plateau = np.r_[min(center[0], 0) - 8, np.zeros(count - 1)]
+    values = setting.likelihood.values(np.array([center, np.r_[plateau, center[count:]]]))
+    if not values[0] - values[1] < _LEAST_LOSS:
+        return setting
+    others = np.arange(len(center)) >= count
+    flat = Quadratic(center * others, gradient * others, information * np.outer(others, others))
+    hyper = setting.laplace.hyper * np.array([0, 1, 0, 1])
+    precision = setting.prior.unit_precision / setting.prior.bounds(hyper) ** 2
+    return replace(setting, laplace=Laplace(flat, hyper, precision), plateau=plateau)

@@ -19,7 +19,9 @@ MOST_DRAWS = 16_000
 _GOAL = Convergence(rhat=1.007, ess=550)
 # About the operations in one draw with the stand-in.
 _DRAW_COST = 5e5
-_MOST_THINNING = 6
+_MOST_THINNING = 4
+# Sampling with exact gradients stops at this cost, counted in such draws: a few minutes.
+_MOST_EXACT_COST = 1e6
 
 
 class Sample(NamedTuple):
@@ -61,8 +63,8 @@ def _draw(walkers: Walkers, draws: int | None) -> Sample | None:
     # Where exact values are dear, they are spent on draws that are far apart. Where they are
     # cheap, draws beyond the goal are worth having.
     dearness = setting.discretisation.cost / _DRAW_COST
-    thinning = 1 if walkers.exact else int(np.clip(np.sqrt(dearness), 1, _MOST_THINNING))
-    planned = draws or -(-(4000 if thinning == 1 and not walkers.exact else 1400) // chains)
+    thinning = 1 if walkers.exact else int(np.clip(np.sqrt(dearness / 2), 1, _MOST_THINNING))
+    planned = draws or -(-(4000 if dearness < 4 and not walkers.exact else 1200) // chains)
     blocks: list[tuple[Trace, np.ndarray]] = []
     done = 0
     while True:
@@ -70,21 +72,19 @@ def _draw(walkers: Walkers, draws: int | None) -> Sample | None:
         if trace.divergent.any() and walkers.shorten_steps():
             blocks, done = [], 0
             continue
-        blocks.append((trace, _weigh(walkers, trace, done, planned)))
+        if (weighed := _weigh(walkers, trace, done, planned)) is None:
+            return None
+        blocks.append((trace, weighed))
         done += trace.divergent[0].size
         log_weights = _in_rows([weights for _, weights in blocks], draws)
         fields = zip(*(trace for trace, _ in blocks), strict=True)
         trace = Trace(*(_in_rows(list(same), draws) for same in fields))
-        flat = trace.coefficients.reshape(log_weights.size, -1)
         if not walkers.exact:
-            if efficiency(log_weights) < walkers.least_efficiency:
-                heaviest = flat[np.argsort(-log_weights.ravel())[:20]]
-                walkers.refit(np.vstack([heaviest, walkers.spread_out(flat)]))
-                return None
             kept = np.arange(chains)[:, None], resample(log_weights, walkers.rng)
             trace = trace._replace(hyper=trace.hyper[kept], coefficients=trace.coefficients[kept])
         state = convergence(_watched(setting, trace.coefficients))
-        if draws or state.meets(*_GOAL) or done * chains >= MOST_DRAWS:
+        spent = trace.gradients.sum() * walkers.exact * dearness > _MOST_EXACT_COST
+        if draws or spent or state.meets(*_GOAL) or done * chains >= MOST_DRAWS:
             break
         planned = min(int(1.5 * done), -(-MOST_DRAWS // chains))
         if not walkers.exact and state.ess < 0.25 * efficiency(log_weights) * done * chains:
@@ -115,15 +115,21 @@ def _advance(walkers: Walkers, done: int, planned: int, thinning: int) -> Trace:
     )
 
 
-def _weigh(walkers: Walkers, trace: Trace, done: int, planned: int) -> np.ndarray:
+def _weigh(walkers: Walkers, trace: Trace, done: int, planned: int) -> np.ndarray | None:
+    """The log weights. As soon as they prove uneven, the stand-in is refitted instead."""
     log_weights, chains = np.zeros(trace.divergent.size), walkers.ensemble.chains
-    if not walkers.exact:
-        rows = trace.coefficients.reshape(len(log_weights), -1)
-        size = 2 ** int(np.clip(np.log2(2e9 / walkers.setting.discretisation.cost), 5, 12))
-        size *= walkers.ensemble.lanes
-        for first in range(0, len(rows), size):
-            walkers.hooks.report("sampling", done * chains + first, planned * chains)
-            log_weights[first : first + size] = walkers.log_weights(rows[first : first + size])
+    rows = trace.coefficients.reshape(len(log_weights), -1)
+    size = 2 ** int(np.clip(np.log2(2e9 / walkers.setting.discretisation.cost), 5, 12))
+    size *= walkers.ensemble.lanes
+    for first in range(0, 0 if walkers.exact else len(rows), size):
+        walkers.hooks.report("sampling", done * chains + first, planned * chains)
+        log_weights[first : first + size] = walkers.log_weights(rows[first : first + size])
+        known = log_weights[: first + size]
+        # The draws to come, and those of earlier blocks, are taken to be typical.
+        rest = np.full(max(planned * chains - len(known), 0), np.median(known))
+        if efficiency(np.r_[known, rest]) < walkers.least_efficiency:
+            walkers.refit(np.vstack([rows[np.argsort(-known)[:20]], walkers.spread_out(rows)]))
+            return None
     return log_weights.reshape(trace.divergent.shape)
 
 

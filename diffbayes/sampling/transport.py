@@ -36,7 +36,10 @@ class Whitening(NamedTuple):
         """The coefficients, and the log prior density of the position."""
         unit = self.mean + self.root @ position
         local = len(unit) - len(self.sharpness)
-        log_density = self.log_constant - jnp.log(1 + unit[:local] ** SHOULDER).sum()
+        size = SHOULDER * jnp.abs(unit[:local])
+        fall = jnp.exp(-jnp.minimum(size, 100.0))
+        shoulders = size + jnp.log(1 + fall * (2 * np.cosh(SHOULDER) + fall))
+        log_density = self.log_constant - shoulders.sum()
         if len(self.sharpness):
             softness = jnp.linalg.norm(self.root[local:], axis=1) / 2.7
             clipped, log_slope = _soft_clip(unit[local:], softness)

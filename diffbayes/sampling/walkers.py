@@ -54,29 +54,31 @@ class Walkers:
             0.5 * np.eye(HYPERPARAMETERS),
         )
         self.state = ensemble.start(self.size, rng)
+        self._tried = [(0.0, self.transport, self.state)]
 
     @property
     def least_efficiency(self) -> float:
-        return 0.6 * _ENOUGH[len(self._lessons) - 1]
+        # On a plateau the stand-in ignores σ², and the weights alone impose its lower bound.
+        return 0.6 * _ENOUGH[len(self._lessons) - 1] if self.setting.plateau is None else 0.0
 
     def settle(self) -> None:
         """Warm up, and refit the stand-in until its weights are even."""
-        while True:
+        while not self.exact:
             draws = self._warm_up()
-            if self.exact:
-                self._warm_up()
-                return
-            if (
-                self._lessons
-                and efficiency(self.log_weights(draws)) > _ENOUGH[len(self._lessons) - 1]
-            ):
-                return
+            if self._lessons:
+                found = efficiency(self.log_weights(self.setting.on_plateau(draws)))
+                self._tried.append((found, self.transport, self.state))
+                if found > _ENOUGH[len(self._lessons) - 1]:
+                    return
             self.refit(draws)
+        self._warm_up()
 
     def refit(self, draws: np.ndarray) -> None:
         """Learn from the exact gradients at `draws`, and at those of the fit before."""
         if len(self._lessons) == len(_ENOUGH):
             self.exact = True
+            found, transport, state = max(self._tried[1:], key=lambda tried: tried[0])
+            self.transport, self.state = (transport, state) if found > 0.05 else self._tried[0][1:]
             return
         self._lessons.append(self.hooks.recall(lambda: self._lesson(draws)))
         draws, gradients = map(np.concatenate, zip(*self._lessons[-2:], strict=True))
@@ -149,6 +151,10 @@ class Walkers:
     def _lesson(self, draws: np.ndarray) -> list[np.ndarray]:
         """Draws, and the exact gradients there."""
         likelihood, draws = self.setting.likelihood, draws.copy()
+        if self.setting.plateau is not None:
+            gradients = likelihood.values_and_gradients(self.setting.on_plateau(draws))[1]
+            gradients[:, : len(self.setting.plateau)] = 0
+            return [draws, gradients]
         values, gradients = likelihood.values_and_gradients(draws)
         excess = values - self.surrogate(draws)
         best = np.argsort(np.nan_to_num(-excess, nan=np.inf))[: len(draws) // 2]
