@@ -102,7 +102,7 @@ def _orthonormalise(basis: SplineWavelets) -> tuple[np.ndarray, np.ndarray]:
         count = splines.shape[1] - found.shape[1]
         # Any `count` splines complete the space. Those on the new knots give local wavelets.
         if basis.periodic:
-            chosen = splines[:, :count] if cells == 4 else splines[:, ::2]
+            chosen = splines[:, :count] if cells == 4 else splines[:, 1::2]
         else:
             chosen = splines[:, (DEGREE + 1) // 2 :: 2][:, :count]
         detail = chosen - found @ (found.T @ chosen)

@@ -78,7 +78,7 @@ def plot_fit(
         style.label_axes(
             panel, style.state_label(posterior), style.quantity_label(posterior, draws)
         )
-        if draws.name in evidence.KINETIC_CURVES and evidence.has_only_lower_bound(posterior):
+        if draws.name in evidence.KINETIC_CURVES and not posterior.diagnostics.sigma2_identified:
             style.warn(panel, "not identified" if draws.name == "drift" else "a lower bound only")
     untitled = next((panel for panel in axes if not panel.get_title("left")), axes[0])
     if untitled.get_legend() is None:

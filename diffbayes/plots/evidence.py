@@ -38,11 +38,6 @@ def is_biased(posterior: Posterior) -> bool:
     return any(bias is not None for bias in posterior.observations.biases)
 
 
-def has_only_lower_bound(posterior: Posterior) -> bool:
-    """Whether any faster diffusion would fit as well."""
-    return not posterior.diagnostics.sigma2_identified
-
-
 def histogram(posterior: Posterior) -> Histogram:
     """Of all series together."""
     windows = posterior.observations.windows

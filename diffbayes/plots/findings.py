@@ -30,7 +30,7 @@ def curve_table(posterior: Posterior, points: int) -> dict[str, Any]:
     x = central_points(posterior, points)
     digits = 1 - math.floor(math.log10(x[1] - x[0] or 1))
     x = np.clip(x.round(digits) + 0.0, *posterior.domain)
-    hidden = evidence.KINETIC_CURVES if evidence.has_only_lower_bound(posterior) else ()
+    hidden = evidence.KINETIC_CURVES if not posterior.diagnostics.sigma2_identified else ()
     many = evidence.thinned(posterior, _MOST_DRAWS)
     curves = [getattr(many, name)(x) for name in CURVES if name not in hidden]
     cells = [[_summary(draws.values[..., row]) for draws in curves] for row in range(points)]
@@ -40,7 +40,7 @@ def curve_table(posterior: Posterior, points: int) -> dict[str, Any]:
 
 def well_table(posterior: Posterior) -> dict[str, Any]:
     wells = evidence.thinned(posterior, _MOST_DRAWS).wells()
-    timed = not evidence.has_only_lower_bound(posterior)
+    timed = posterior.diagnostics.sigma2_identified
     rows = [
         Row(str(quantity), *estimate(mean, low, high), units)
         for quantity, mean, low, high, units in wells.table(PROBABILITY).itertuples()
@@ -57,7 +57,7 @@ def well_table(posterior: Posterior) -> dict[str, Any]:
 
 def timescale_rows(posterior: Posterior) -> list[Row]:
     """Medians, because a time across an uncertain barrier has a long tail."""
-    if evidence.has_only_lower_bound(posterior):
+    if not posterior.diagnostics.sigma2_identified:
         return []
     draws = evidence.thinned(posterior).timescales(_MODES)
     return [

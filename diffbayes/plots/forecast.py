@@ -43,7 +43,7 @@ def plot_forecast(
     panel.plot(times, median, color=color, label="median")
     panel.margins(x=0)
     style.label_axes(panel, style.time_label(posterior, "time ahead"), posterior.name)
-    if evidence.has_only_lower_bound(posterior):
+    if not posterior.diagnostics.sigma2_identified:
         style.warn(panel, "σ² is a lower bound: the fan may open faster")
     style.legend_above(panel)
     return figure_of(panel)

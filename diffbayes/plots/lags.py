@@ -62,11 +62,11 @@ def _draw_diffusivities(
         low, median, high = evidence.low_median_high(draws, _PROBABILITY)
         remark, dashes = " (suggested)" * (lag == suggested), "-"
         if not one.diagnostics.ok:
-            remark = " (lower bound)" if evidence.has_only_lower_bound(one) else " (fails)"
+            remark = " (lower bound)" if not one.diagnostics.sigma2_identified else " (fails)"
             dashes = "--"
         style.band(ax, x, low, high, color, alpha=0.15)
         ax.plot(x, median, dashes, color=color, label=f"lag {lag}{remark}")
-        shown += [low, median] if evidence.has_only_lower_bound(one) else [low, high]
+        shown += [low, median] if not one.diagnostics.sigma2_identified else [low, high]
     style.scale_positive(ax, np.concatenate(shown))
     ax.margins(x=0)
     style.label_axes(ax, style.state_label(one), style.quantity_label(one, draws))

@@ -75,7 +75,7 @@ def _render(template: str, posterior: Posterior, verdict: Verdict, **content: An
         verdict=verdict,
         description=describe(posterior),
         biased=evidence.is_biased(posterior),
-        lower_bound=evidence.has_only_lower_bound(posterior),
+        lower_bound=not posterior.diagnostics.sigma2_identified,
         noise=findings.noise_row(posterior),
         level=f"{findings.PROBABILITY:.0%}",
         **content,

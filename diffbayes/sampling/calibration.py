@@ -20,7 +20,7 @@ TOLERANCE = 0.1
 _MOST_ROUNDS = 8
 _MOST_FINENESS = 6.0
 # A coefficient of the finest level this many sds from zero asks for another level.
-_SIGNAL = 4.0
+_SIGNAL = 5.0
 # If a far larger σ² loses less log-likelihood than this, it holds over 5% of the posterior.
 _LEAST_LOSS = 5.5
 
@@ -77,6 +77,9 @@ class Setting:
     def wants_level(self) -> bool:
         if not self.problem.chooses_levels or self.levels >= MOST_LEVELS:
             return False
+        # Heavy-tailed steps overstate the evidence for detail.
+        if self.likelihood.unexplained(self.laplace.mean) > 0.003 * self.problem.observations.count:
+            return False
         ranks = self.expansion.basis.ranks[self.expansion.terms[0]]  # type: ignore[union-attr]
         finest = np.flatnonzero(ranks == ranks.max())
         sd = np.linalg.norm(self.laplace.root[finest], axis=1)
@@ -114,20 +117,27 @@ def calibrate(
     levels: int = DEFAULT_LEVELS,
 ) -> Setting:
     """Refine from `resolution` and `levels` until neither limits the answer."""
-    for _ in range(_MOST_ROUNDS):
-        setting = _fit_mode(problem, resolution, levels)
-        accurate = (
-            setting.error(setting.on_plateau(setting.laplace.draws(16, rng))) < 0.7 * TOLERANCE
+    setting, accurate = _refine(problem, rng, resolution, levels, _MOST_ROUNDS)
+    while accurate and setting.wants_level:
+        richer, accurate = _refine(
+            problem, rng, setting.discretisation.resolution, setting.levels + 1, 2
         )
-        if not accurate and (finer := setting.finer()) is not None:
-            resolution = finer
-        elif accurate and setting.wants_level:
-            # A new level doubles the elements that the curves ask for.
-            levels += 1
-            resolution = replace(resolution, fineness=max(resolution.fineness / 1.5, 1.0))
-        else:
-            break
+        # Detail that no mesh resolves is finer than a step, and is left out.
+        setting = richer if accurate else setting
     return setting
+
+
+def _refine(
+    problem: Problem, rng: np.random.Generator, resolution: Resolution, levels: int, rounds: int
+) -> tuple[Setting, bool]:
+    for _ in range(rounds):
+        setting = _fit_mode(problem, resolution, levels)
+        if setting.error(setting.on_plateau(setting.laplace.draws(16, rng))) < 0.7 * TOLERANCE:
+            return setting, True
+        if (finer := setting.finer()) is None:
+            break
+        resolution = finer
+    return setting, False
 
 
 def _fit_mode(problem: Problem, resolution: Resolution, levels: int) -> Setting:

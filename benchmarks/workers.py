@@ -1,0 +1,38 @@
+"""Running many fits, one process a core."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from typing import Any
+
+
+def pin(cores: Sequence[int]) -> None:
+    """Call before JAX starts its threads."""
+    os.sched_setaffinity(0, cores)
+
+
+def _start(free: Any) -> None:
+    pin([free.get()])
+    from diffbayes.runtime import keep_compiled_code
+
+    keep_compiled_code()
+
+
+def on_all_cores(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+    """Results in order. Processes are renewed now and then, since compiled code piles up."""
+    context, cores = get_context("spawn"), os.sched_getaffinity(0)
+    batch = 120 * len(cores)
+    for first in range(0, len(items), batch):
+        free = context.Queue()
+        for core in cores:
+            free.put(core)
+        with ProcessPoolExecutor(len(cores), context, _start, (free,)) as pool:
+            yield from pool.map(function, items[first : first + batch])
+
+
+def in_new_process(function: Callable[..., Any], *args: Any, cores: int | None = None) -> Any:
+    """With nothing imported or compiled, on the first `cores` cores."""
+    chosen = sorted(os.sched_getaffinity(0))[:cores]
+    with ProcessPoolExecutor(1, get_context("spawn"), pin, (chosen,)) as pool:
+        return pool.submit(function, *args).result()
