@@ -235,10 +235,10 @@ def test_simulate_passes_parameters():
         (SCALED_MODEL, "--parameter width=1 -n -5", "n is -5"),
         (SCALED_MODEL, "--parameter width=1 -o model.py", ".csv or .npy"),
         (
-            "import numpy, diffbayes\n"
+            "import diffbayes\n"
             "model = diffbayes.Diffusion(lambda x: numpy.exp(x), lambda x: -x, (0, 1))",
             "",
-            "Use jax.numpy",
+            "line 2 with NameError",
         ),
     ],
 )

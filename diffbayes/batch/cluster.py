@@ -21,9 +21,11 @@ def connect(address: str) -> Any:
     """A Dask client."""
     try:
         from distributed import Client
+        from distributed.comm import resolve_address
     except ModuleNotFoundError:
         raise InputError("A scheduler needs Dask. Run: pip install 'diffbayes[dask]'") from None
     try:
+        resolve_address(address)  # a client with a malformed one takes a minute to close
         return Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(

@@ -115,7 +115,6 @@ def _blamed_on(path: Path) -> Iterator[None]:
         if not lines:
             raise
         cause = str(error).partition("\n")[0].rstrip(".")
-        remedy = "Use jax.numpy in its functions" if "Tracer" in repr(type(error)) else "Correct it"
         raise InputError(
-            f"{path} fails on line {lines[-1]} with {type(error).__name__}: {cause}. {remedy}."
+            f"{path} fails on line {lines[-1]} with {type(error).__name__}: {cause}. Correct it."
         ) from None
