@@ -1,4 +1,4 @@
-"""Simulation-based calibration: where a truth drawn from the prior ranks among its posterior's draws.
+"""Simulation-based calibration: where a truth drawn from the prior ranks among the draws.
 
 python -m benchmarks.calibration [SETS]
 """

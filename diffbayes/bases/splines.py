@@ -106,6 +106,7 @@ def _orthonormalise(basis: SplineWavelets) -> tuple[np.ndarray, np.ndarray]:
         else:
             chosen = splines[:, (DEGREE + 1) // 2 :: 2][:, :count]
         detail = chosen - found @ (found.T @ chosen)
+        detail -= found @ (found.T @ detail)  # what rounding left
         # Symmetric orthogonalisation is unique, and keeps each function near its own place.
         left, _, right = np.linalg.svd(detail, full_matrices=False)
         found = np.hstack([found, left @ right])

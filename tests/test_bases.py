@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+
+from diffbayes.bases import lagrange
+from diffbayes.bases.grading import Grading
+from diffbayes.bases.splines import SplineWavelets, gauss_points, spline_design, spline_stencil
+from diffbayes.bases.warp import Warp, choose_warp
+
+both_shapes = pytest.mark.parametrize("periodic", [False, True])
+
+
+@both_shapes
+@pytest.mark.parametrize("cells", [4, 32, 128])
+def test_wavelets_are_orthonormal(cells, periodic):
+    t, weights = gauss_points(np.linspace(0, 1, cells + 1))
+    values = SplineWavelets(cells, periodic)(t)
+    assert (values.T * weights) @ values == pytest.approx(np.eye(values.shape[1]), abs=1e-9)
+
+
+@both_shapes
+def test_another_level_leaves_the_coarser_wavelets_alone(periodic):
+    t = np.linspace(0, 1, 101)
+    coarse, fine = (SplineWavelets(cells, periodic)(t) for cells in (16, 32))
+    assert fine[:, : coarse.shape[1]] == pytest.approx(coarse, abs=1e-8)
+
+
+@both_shapes
+def test_a_smooth_function_has_tiny_fine_coefficients(periodic):
+    t, weights = gauss_points(np.linspace(0, 1, 33))
+    coefficients = (weights * np.cos(2 * np.pi * t + 1)) @ SplineWavelets(32, periodic)(t)
+    assert np.abs(coefficients[-16:]).max() < 1e-6
+
+
+@both_shapes
+def test_the_sparse_splines_are_the_dense_ones(periodic):
+    rng = np.random.default_rng(0)
+    breaks, x = np.r_[0, np.sort(rng.random(12)), 1], rng.random(50)
+    dense = spline_design(breaks, x, periodic)
+    assert spline_stencil(breaks, x, periodic).matrix(dense.shape[1]).toarray() == pytest.approx(
+        dense
+    )
+
+
+@both_shapes
+def test_stencils_interpolate_differentiate_and_integrate(periodic):
+    even = np.arange(120) / 120
+    nodes, x = even + 0.05 * np.sin(2 * np.pi * even), np.linspace(0, 0.98, 37)
+    values = np.sin(2 * np.pi * nodes)
+    ends = np.r_[nodes, 1] if periodic else nodes
+    for stencil, expected in (
+        (lagrange.interpolation(nodes, x, periodic=periodic), np.sin(2 * np.pi * x)),
+        (lagrange.differentiation(nodes, periodic), 2 * np.pi * np.cos(2 * np.pi * nodes)),
+        (lagrange.integration(nodes, periodic), -np.diff(np.cos(2 * np.pi * ends)) / (2 * np.pi)),
+    ):
+        assert stencil.matrix(120) @ values == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_scale_proportional_to_x_gives_geometric_nodes():
+    grading = Grading(lambda x: x, 1e-4, 1.0)
+    assert grading.length == pytest.approx(np.log(1e4), rel=1e-6)
+    assert grading.nodes(8) == pytest.approx(np.geomspace(1e-4, 1, 9), rel=1e-5)
+
+
+def test_only_skewed_steps_are_warped():
+    rng, path = np.random.default_rng(0), [0.0]
+    for kick in rng.standard_normal(3000):
+        path.append(0.9 * path[-1] + 0.4 * kick)
+    even, skewed = ((x - x.min()) / np.ptp(x) for x in (np.array(path), np.exp(path)))
+    assert choose_warp(even[:-1], even[1:]) == Warp()
+    warp = choose_warp(skewed[:-1], skewed[1:])
+    assert np.corrcoef(warp(skewed), even)[0, 1] > 0.98
+    assert warp.inverse(warp(skewed)) == pytest.approx(skewed, abs=1e-12)
