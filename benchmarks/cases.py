@@ -168,7 +168,7 @@ def noisy(seed: int, n: int = 2000, noise: Any = "infer") -> Case:
 Maker = Callable[[int], Case]
 HARD: dict[str, Maker] = {name: partial(plain, truth) for name, truth in _SHAPES.items()} | {
     "well visited once": visited_once,
-    "50 observations": partial(plain, WELLS, n=49),
+    "50 observations": partial(plain, replace(WELLS, dt=0.02), n=49),
     "jumps": with_jumps,
     "rounded": rounded,
 }

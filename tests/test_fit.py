@@ -87,6 +87,7 @@ def test_a_pandas_series_keeps_its_name_and_dates(well_path):
         (WALK, {"lag": 500}, "smaller lag"),
         (np.ones(50), {}, "constant"),
         ([np.ones(50), np.zeros(50)], {}, "constant"),
+        (np.sign(np.diff(WALK)), {}, "distinct values"),
         (np.r_[WALK, np.inf], {}, "infinite"),
         (WALK, {"domain": (0, 1)}, "outside the domain"),
         (WALK, {"domain": (1, 0)}, "low first"),

@@ -96,6 +96,11 @@ def _check_size(observations: Observations, options: Options) -> None:
     _refuse_past(int(uneven), MOST_UNCOMPRESSED, "uneven steps", "Round the times, or fit a part")
     if not any(np.any(w.displacement(w.sample)) for w in windows):
         raise InputError("No series ever moves. A constant series has no diffusion to fit.")
+    if (distinct := len(np.unique(np.concatenate([w.sample.end for w in windows])))) < 5:
+        raise InputError(
+            f"The data take only {distinct} distinct values, which suits a Markov chain and not a "
+            "diffusion. Record them with more digits."
+        )
     spread = np.ptp(observations.frame.from_unit(np.array([w.span for w in windows])))
     if isinstance(options.noise, float) and options.noise > spread:
         raise InputError(

@@ -9,7 +9,7 @@ from diffbayes.data.bias import Harmonic, thermal_energy
 from diffbayes.data.files.text import read_text
 from diffbayes.data.reading import read
 from diffbayes.data.series import Series
-from diffbayes.data.windows import _parse as parse_windows
+from diffbayes.data.windows import parse_windows as parse_windows
 from diffbayes.data.windows import read_windows
 from diffbayes.errors import InputError
 

@@ -52,7 +52,7 @@ def read_windows(
     kT = thermal_energy(temperature, energy_unit)
     listing = Path(metadata).expanduser()
     try:
-        windows = _parse(read_text(listing), temperature)
+        windows = parse_windows(read_text(listing), temperature)
         biases = [Harmonic(window.center, window.k, kT, per_radian) for window in windows]
     except InputError as error:
         raise InputError(f"{listing}: {error}") from None
@@ -70,7 +70,7 @@ def read_windows(
     return all_series, all_biases
 
 
-def _parse(text: str, temperature: float | None) -> list[_Window]:
+def parse_windows(text: str, temperature: float | None) -> list[_Window]:
     windows: dict[str, _Window] = {}
     for number, line in enumerate(text.split("\n"), start=1):
         cells = [quoted or bare for quoted, comment, bare in _CELL.findall(line) if not comment]

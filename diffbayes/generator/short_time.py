@@ -101,7 +101,12 @@ def short_density(pairs: ShortSteps, log_sigma2: Array, log_mu: Array) -> Array:
     if pairs.turns is None:
         low = mean[0] < length / 2
         via_wall = 2 * jnp.where(low, mean[0], length - mean[0])
-        kernel += _image(via_wall, jnp.where(low, drift[0], -drift[-1]), step)
+        inward = jnp.where(low, drift[0], -drift[-1])
+        # The image takes the drift at the wall to hold throughout. Where it does not, it too
+        # must err downwards.
+        mismatch = step * (jnp.where(low, potential[0], potential[-1]) - mean[2])
+        trust = 1 / (1 + mismatch**2 + (step * inward**2) ** 4)
+        kernel += _image(via_wall, inward, step) * trust
     return kernel * jnp.exp(exponent - end[5] / 2)
 
 

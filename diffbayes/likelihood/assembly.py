@@ -17,7 +17,14 @@ from diffbayes.generator.short_time import build_short_steps
 from diffbayes.generator.spectral import build_elements
 from diffbayes.likelihood import terms as t
 from diffbayes.likelihood.compression import Summary, compress, uncompressed
-from diffbayes.likelihood.layout import Resolution, Scale, Stretch, element_count, round_size
+from diffbayes.likelihood.layout import (
+    MOST_REACH,
+    Resolution,
+    Scale,
+    Stretch,
+    element_count,
+    round_size,
+)
 from diffbayes.likelihood.segments import cut_segments
 
 
@@ -172,6 +179,9 @@ class Part:
             step=window.graded(resolution.pilot),
         )
         self.shortest = (self.stretch.in_steps.length / resolution.reach) ** 2
+        if self.shortest < 2.6 * np.median(steps) and self.stretch.in_steps.length < MOST_REACH:
+            # The expansion is least sure of steps that a mesh nearly reaches.
+            self.shortest = min(self.shortest, 0.999 * float(np.median(steps)))
         if experiment.noisy:
             # Noise smooths the state, so even the shortest step is resolved. But it also
             # inflates the observed steps, which understates the mesh needed.

@@ -13,7 +13,7 @@ from diffbayes.data.transitions import Pairs
 Scale = Callable[[np.ndarray], np.ndarray]
 
 MOST_ELEMENTS = 384
-MOST_REACH = 120.0
+MOST_REACH = 130.0
 
 
 def round_size(size: float, least: int) -> int:
@@ -41,8 +41,8 @@ class Resolution:
     correction: bool = True
     pilot: Sequence[Sequence[float]] | None = None
 
-    def refined(self) -> "Resolution":
-        return replace(self, fineness=1.5 * self.fineness)
+    def refined(self, factor: float = 1.5) -> "Resolution":
+        return replace(self, fineness=factor * self.fineness)
 
     def reference(self) -> "Resolution":
         """What this resolution is judged against.
@@ -120,4 +120,6 @@ class Stretch:
 def element_count(mesh: Grading, details: float, count: float, fineness: float) -> int:
     """Enough for a step, and for as many of the curves' `details` as `count` transitions see."""
     for_curves = details * float(np.interp(np.log10(count), [2, 4, 5, 6], [0.7, 0.97, 1.4, 1.95]))
-    return round_size(fineness * max(1.45 * mesh.length + DEGREE, for_curves, 21), 24)
+    wanted = fineness * max(1.45 * mesh.length + DEGREE, for_curves, 21)
+    # The cost grows as the cube, so there are sizes in between: 40, 80, 160, ...
+    return min(round_size(wanted, 24), 5 * 2 ** max(int(np.ceil(np.log2(wanted / 5))), 3))

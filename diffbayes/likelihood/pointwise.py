@@ -37,12 +37,12 @@ def batches(experiment: Experiment, resolution: Resolution) -> Iterator[Batch]:
         for chunk in map(part.stretch.place_pairs, window.data.chunks()):
             terms, order, offset = Terms(np.ones(())), np.empty(chunk.size, dtype=int), 0
             if (meshed := chunk.steps >= part.shortest).any():
-                padded = part.pad(chunk.select(meshed), round_size(meshed.sum(), 32))
+                padded = part.pad(chunk.select(meshed), round_size(int(meshed.sum()), 32))
                 mesh = part.mesh_term(own.elements, chunk.steps.max())
                 terms = terms._replace(mesh=mesh, pairs=part.pair_term(own.elements, padded))
                 order[meshed], offset = np.arange(meshed.sum()), padded.size
             if (short := ~meshed).any():
-                padded = part.pad(chunk.select(short), round_size(short.sum(), 32))
+                padded = part.pad(chunk.select(short), round_size(int(short.sum()), 32))
                 terms = terms._replace(short=part.short_term(part.table_cells, padded))
                 order[short] = offset + np.arange(short.sum())
             yield Batch(terms, order)

@@ -21,6 +21,8 @@ MOST_LEVELS = 7
 _MOST_PAPER_LEVELS = 8
 # The weight is 1 at this rank, so that the bound is the size of a typical feature.
 _PIVOT_RANK = 6.0
+# Lower ranks count as this one, or a high smoothness would give them bounds in the thousands.
+_LEAST_RANK = 3.0
 # The least smoothness of σ² and of μ, and the most of both.
 _SMOOTHNESS = ((1.5, 2.0), 5.0)
 _TRUNCATION_SDS = 3.0
@@ -42,8 +44,8 @@ class WaveletPrior:
         distribution: "uniform", or "truncated_normal": a normal cut at three sds.
         typical_bound, bound_spread: The median and the log sd of the bound's prior.
         scale: The σ² that the prior is centred on. None takes it from the increments.
-        wide: Added bounds for the constant of log σ⁻², and for the linear and quadratic terms
-            of log μ. They let the level of σ² and a Gaussian μ come free of the learned bound.
+        wide: The bound of the constant of log σ⁻², and one added to the linear and quadratic
+            terms of log μ. They free the level of σ² and a Gaussian μ from the learned bound.
         warp: Whether skewed or heavy-tailed data may be mapped through a smooth warp first.
         local_bounds: Whether each uniform coefficient learns its own factor on a learned bound.
             Otherwise the one largest coefficient sets the bound of all, and sampling is slower.
@@ -56,7 +58,7 @@ class WaveletPrior:
     typical_bound: float = 0.1
     bound_spread: float = 1.5
     scale: float | None = None
-    wide: tuple[float, float] = (8.0, 30.0)
+    wide: tuple[float, float] = (6.0, 30.0)
     warp: bool = True
     local_bounds: bool = True
 
@@ -97,8 +99,9 @@ class WaveletPrior:
         function, curve = expansion.terms
         # Wavelets at a wall are sharper than their rank says. μ is often steep there, so its
         # wavelets are held back half as much.
+        ranks = np.maximum(basis.ranks[function], _LEAST_RANK)
         sharper = np.log(basis.wavenumbers / basis.ranks)[function]
-        log_rank = np.log(basis.ranks[function] / _PIVOT_RANK) + sharper / (1 + curve)
+        log_rank = np.log(ranks / _PIVOT_RANK) + sharper / (1 + curve)
         wide = np.zeros(expansion.size)
         wide[(curve == 0) & (function == 0)] = self.wide[0]
         wide[(curve == 1) & (function <= (3 if frame.periodic else 2))] = self.wide[1]
@@ -110,7 +113,7 @@ class WaveletPrior:
         low, high = _SMOOTHNESS if self.s is None else (self.s, self.s)
         return expansion, CoefficientPrior(
             curve=np.eye(2)[curve],
-            log_weight=-(0.5 + curve) * log_rank,
+            log_weight=np.where(function == 0, -50.0, -(0.5 + curve) * log_rank),
             log_rank=log_rank,
             wide=wide,
             sharpness=np.empty(0) if local else np.where(wide > 0, 0.0, sharpness),

@@ -9,7 +9,7 @@ from diffbayes.likelihood.assembly import Discretisation
 from diffbayes.likelihood.layout import MOST_ELEMENTS, MOST_REACH, Resolution
 from diffbayes.priors.coefficients import CoefficientPrior
 from diffbayes.priors.expansion import Expansion, multipliers
-from diffbayes.priors.wavelet import DEFAULT_LEVELS, MOST_LEVELS, WaveletPrior
+from diffbayes.priors.wavelet import DEFAULT_LEVELS, WaveletPrior
 from diffbayes.sampling.mode import Laplace, find_mode
 from diffbayes.sampling.problem import Problem
 from diffbayes.sampling.start import FIRST_HYPER, first_guess
@@ -55,7 +55,7 @@ class Setting:
             moved[:, : len(self.plateau)] = self.plateau
         return moved
 
-    def finer(self) -> Resolution | None:
+    def finer(self, error: float) -> Resolution | None:
         """The next resolution to try, unless the limit is reached."""
         own = self.discretisation
         regraded = replace(own.resolution, pilot=self._pilot())
@@ -64,18 +64,21 @@ class Setting:
         elif self._misgraded(regraded):
             resolution = regraded
         else:
-            resolution = regraded.refined()
+            resolution = regraded.refined(1.25 if error < 0.5 and own.uses_mesh else 1.5)
             # A mesh that cannot take the typical step would only add cost for the rare long one.
             if own.has_short_steps and own.reach_needed < MOST_REACH:
                 reach = max(1.5 * resolution.reach, 1.1 * own.reach_needed)
-                resolution = replace(resolution, reach=min(reach, MOST_REACH))
+                takes_over = own.reach_needed > 1.6 * resolution.reach
+                resolution = replace(
+                    regraded if takes_over else resolution, reach=min(reach, MOST_REACH)
+                )
         finer = Discretisation(own.experiment, resolution)
         too_large = finer.uses_mesh and finer.elements > MOST_ELEMENTS
         return None if too_large or resolution.fineness > _MOST_FINENESS else resolution
 
     @property
     def wants_level(self) -> bool:
-        if not self.problem.chooses_levels or self.levels >= MOST_LEVELS:
+        if not self.problem.chooses_levels or self.levels >= self.problem.most_levels:
             return False
         # Heavy-tailed steps overstate the evidence for detail.
         if self.likelihood.unexplained(self.laplace.mean) > 0.003 * self.problem.observations.count:
@@ -117,6 +120,7 @@ def calibrate(
     levels: int = DEFAULT_LEVELS,
 ) -> Setting:
     """Refine from `resolution` and `levels` until neither limits the answer."""
+    levels = min(levels, problem.most_levels)
     setting, accurate = _refine(problem, rng, resolution, levels, _MOST_ROUNDS)
     while accurate and setting.wants_level:
         richer, accurate = _refine(
@@ -130,25 +134,34 @@ def calibrate(
 def _refine(
     problem: Problem, rng: np.random.Generator, resolution: Resolution, levels: int, rounds: int
 ) -> tuple[Setting, bool]:
+    before = None
     for _ in range(rounds):
-        setting = _fit_mode(problem, resolution, levels)
-        if setting.error(setting.on_plateau(setting.laplace.draws(16, rng))) < 0.7 * TOLERANCE:
+        setting = _fit_mode(problem, resolution, levels, before)
+        error = setting.error(setting.on_plateau(setting.laplace.draws(16, rng)))
+        if error < 0.7 * TOLERANCE:
             return setting, True
-        if (finer := setting.finer()) is None:
+        if (finer := setting.finer(error)) is None:
             break
+        # A mode found on a very coarse mesh may have climbed its error, and is no place to start.
+        before = setting if error < 3 and setting.plateau is None else None
         resolution = finer
     return setting, False
 
 
-def _fit_mode(problem: Problem, resolution: Resolution, levels: int) -> Setting:
+def _fit_mode(
+    problem: Problem, resolution: Resolution, levels: int, before: Setting | None = None
+) -> Setting:
     expansion, prior = problem.model(levels)
     experiment = problem.experiment(expansion)
     discretisation = Discretisation(experiment, resolution)
     count = problem.observations.count * experiment.weight
-    likelihood = problem.likelihood(expansion, discretisation, np.log(0.01 / count))
-    # A mode found on too coarse a mesh may have climbed its error, so each search starts afresh.
-    guess = first_guess(experiment, expansion, prior)
-    likelihood, laplace = find_mode(likelihood, prior, guess, FIRST_HYPER, count)
+    if before is None:
+        log_share, hyper = np.log(0.01 / count), FIRST_HYPER
+        guess = first_guess(experiment, expansion, prior)
+    else:
+        log_share, (guess, hyper, _) = float(before.likelihood.log_share), before.laplace
+    likelihood = problem.likelihood(expansion, discretisation, log_share)
+    likelihood, laplace = find_mode(likelihood, prior, guess, hyper, count)
     setting = Setting(problem, levels, expansion, prior, discretisation, likelihood, laplace)
     return _with_plateau(setting) if isinstance(problem.prior, WaveletPrior) else setting
 

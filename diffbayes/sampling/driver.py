@@ -51,7 +51,7 @@ def sample(
         while result is None:
             walkers.settle()
             result = _draw(walkers, draws)
-        if result.error < TOLERANCE or (finer := setting.finer()) is None:
+        if result.error < TOLERANCE or (finer := setting.finer(result.error)) is None:
             return result
         hooks.report("refining the mesh", 0, 0)
         setting = calibrate(problem, rng, finer, setting.levels)

@@ -14,7 +14,7 @@ from diffbayes.data.transitions import Pairs
 from diffbayes.likelihood.assembly import Discretisation, Experiment, Window
 from diffbayes.priors.coefficients import CoefficientPrior
 from diffbayes.priors.expansion import Expansion
-from diffbayes.priors.wavelet import PaperPrior, WaveletPrior
+from diffbayes.priors.wavelet import MOST_LEVELS, PaperPrior, WaveletPrior
 from diffbayes.sampling.target import Likelihood
 
 
@@ -73,6 +73,16 @@ class Problem(Measurement):
     @property
     def chooses_levels(self) -> bool:
         return isinstance(self.prior, WaveletPrior) and self.prior.levels is None
+
+    @cached_property
+    def most_levels(self) -> int:
+        """No cell is narrower than the rounding, or the curves would grow a comb on its lattice."""
+        cells = 2.0**MOST_LEVELS
+        for window in self.windows:
+            if window.rounding is not None:
+                t = np.quantile(window.data.sample.end, np.linspace(0.02, 0.98, 25))
+                cells = min(cells, 1 / np.max(window.rounding(t) * self._warp.slope(t)))
+        return max(int(np.log2(cells)), 2)
 
     def model(self, levels: int) -> tuple[Expansion, CoefficientPrior]:
         """The curves' expansion and the prior. An inferred noise is the last coefficient."""
