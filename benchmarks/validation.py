@@ -4,6 +4,7 @@ python -m benchmarks.validation [STUDY...] [--seeds N]
 """
 
 import argparse
+import sys
 import time
 from functools import partial
 
@@ -70,7 +71,9 @@ def run(job: tuple[str, str, int]) -> dict:
     case = STUDIES[study][0][name](seed)
     start = time.process_time()
     fit = case.fit(seed=seed)
-    return {"name": name, "seed": seed, "seconds": time.process_time() - start} | score(case, fit)
+    seconds = time.process_time() - start
+    print(f"{study}, {name}, seed {seed}: {seconds:.1f} s", file=sys.stderr)
+    return {"name": name, "seed": seed, "seconds": seconds} | score(case, fit)
 
 
 def summarise(rows: pd.DataFrame) -> pd.DataFrame:

@@ -43,6 +43,7 @@ def test_rhat_and_ess_are_those_of_arviz():
     values = np.random.default_rng(0).standard_normal((3, 4, 500))
     for draw in range(1, 500):
         values[:, :, draw] += np.array([[0.0], [0.5], [0.9]]) * values[:, :, draw - 1]
+    values[1] = values[1].round(1)  # ties
     dataset = xr.Dataset({"v": (("k", "chain", "draw"), values)}).transpose("chain", "draw", "k")
     rhat, ess = rhat_and_ess(values)
     assert rhat == pytest.approx(arviz.rhat(dataset)["v"].values, abs=1e-6)

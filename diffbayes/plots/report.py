@@ -12,7 +12,6 @@ import matplotlib.style
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from diffbayes import __version__
 from diffbayes.plots import evidence, findings
 from diffbayes.plots.curves import plot_fit
 from diffbayes.plots.recipe import fit_call
@@ -57,7 +56,7 @@ def write_report(posterior: Posterior, verdict: Verdict, path: str | os.PathLike
         measures=findings.diagnostic_rows(posterior),
         significant=SIGNIFICANT,
         call=fit_call(posterior),
-        version=__version__,
+        version=posterior.draws.version,
     )
     with replacing(path) as partial:
         partial.write_text(page, encoding="utf-8", errors="replace")

@@ -78,12 +78,18 @@ class WaveletPrior:
     @staticmethod
     def paper(
         s: float = 2,
-        bound: float = 1000.0,
+        bound: float | None = None,
         levels: int | tuple[int, int] | None = None,
         interior: tuple[float, float] | None = (0.1, 0.9),
         distribution: Distribution = "uniform",
     ) -> "PaperPrior":
-        """The prior of Nickl and Söhl (2017), section 2.3.2. See `PaperPrior`."""
+        """The prior of Nickl and Söhl (2017), section 2.3.2. See `PaperPrior`.
+
+        The bound defaults to 1,000, since interior wavelets are fine and have tiny weights, and to
+        10 for `interior=None`.
+        """
+        if bound is None:
+            bound = 10.0 if interior is None else 1000.0
         return PaperPrior(
             s=s, bound=bound, levels=levels, interior=interior, distribution=distribution
         )

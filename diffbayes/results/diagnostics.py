@@ -25,7 +25,7 @@ class Diagnostics:
         rhat, ess: The worst rank-normalised R-hat and bulk ESS of b, σ² and μ across the data.
         divergences: Draws whose trajectory diverged.
         discretisation_error: The sd over draws of the log-likelihood's error, by a finer mesh.
-        elements: The size of the mesh.
+        elements: The size of the mesh; 0 when the steps are so short that none is needed.
         transitions: How many were fitted.
         unexplained: How many of them the model could not explain, such as jumps.
         weight_efficiency: That of the weights which made the draws exact; None without weights.
@@ -78,7 +78,7 @@ def diagnose(sample: Sample) -> Diagnostics:
         *sample.convergence,
         divergences=int(trace.divergent.sum()),
         discretisation_error=sample.error,
-        elements=int(setting.discretisation.elements),
+        elements=int(setting.discretisation.elements) * setting.discretisation.uses_mesh,
         transitions=observations.count,
         unexplained=unexplained,
         weight_efficiency=sample.efficiency,

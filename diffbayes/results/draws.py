@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
+from diffbayes import __version__
 from diffbayes.likelihood.layout import Resolution
 from diffbayes.priors.expansion import Expansion
 from diffbayes.sampling.driver import Sample
@@ -20,6 +21,7 @@ class Draws:
         parameters: `coefficients`, each curve's `bound` and `smoothness`, and any `noise` sd.
         statistics: The sampler's, under ArviZ's names.
         log_share: The log probability of a move that the diffusion does not explain.
+        version: That of the diffbayes which drew them.
     """
 
     parameters: xr.Dataset
@@ -27,6 +29,7 @@ class Draws:
     expansion: Expansion
     resolution: Resolution
     log_share: float
+    version: str = __version__
 
 
 def collect_draws(sample: Sample) -> Draws:

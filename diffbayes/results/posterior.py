@@ -30,8 +30,12 @@ class ExpandedCurves(Curves):
     @cached_property
     def visited(self) -> tuple[float, float]:  # type: ignore[override]
         spans = np.array([window.span for window in self.observations.windows])
-        if self.periodic and (len(spans) > 1 or spans.max() > 1):
+        if self.periodic and len(spans) > 1:
             return self.domain
+        if self.periodic and spans.max() > 1:
+            # An arc across the seam keeps going past the end of the domain.
+            low, high = self._frame.from_unit(spans[0])
+            return self.domain if np.ptp(spans) > 0.85 else (float(low), float(high))
         ends = self._frame.from_unit(np.array([spans.min(), spans.max()]))
         low, high = np.clip(ends, *self.domain)
         return float(low), float(high)

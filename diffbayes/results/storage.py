@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from diffbayes import __version__
 from diffbayes.bases.daubechies import DaubechiesBasis
 from diffbayes.bases.splines import SplineWavelets
 from diffbayes.bases.warp import Warp
@@ -50,7 +49,7 @@ def write_fit(posterior: Posterior, path: str | os.PathLike[str]) -> None:
     dataset.attrs = {
         "format": "diffbayes fit",
         "format_version": FORMAT_VERSION,
-        "diffbayes_version": __version__,
+        "diffbayes_version": draws.version,
         "description": json.dumps(description, default=lambda number: number.item()),
     }
     with replacing(path) as partial:
@@ -70,7 +69,10 @@ def read_fit(path: str | os.PathLike[str]) -> tuple[Draws, Observations, Diagnos
             f"{path} has format version {version}, and this diffbayes reads up to "
             f"{FORMAT_VERSION}. Upgrade diffbayes."
         )
-    described = json.loads(dataset.attrs["description"])
+    described, made_by = (
+        json.loads(dataset.attrs["description"]),
+        dataset.attrs["diffbayes_version"],
+    )
     dataset.attrs = {}
     basis, warp, log_scale, *terms = described["expansion"]
     basis = _BASES[described["basis"]](*(tuple(v) if isinstance(v, list) else v for v in basis))
@@ -81,6 +83,7 @@ def read_fit(path: str | os.PathLike[str]) -> tuple[Draws, Observations, Diagnos
         Expansion(basis, Warp(*warp), log_scale, *map(tuple, terms)),
         Resolution(**described["resolution"]),
         described["log_share"],
+        made_by,
     )
     diagnostics = Diagnostics(**described["diagnostics"])
     return draws, _observations(dataset, described), diagnostics, described["settings"]

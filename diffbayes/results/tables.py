@@ -20,18 +20,22 @@ def central_points(posterior: Posterior, count: int) -> np.ndarray:
     if posterior.periodic and posterior.visited == posterior.domain:
         return np.linspace(*posterior.domain, count, endpoint=False)
     ends = np.concatenate([window.sample.end for window in posterior.observations.windows])
-    low, high = posterior.observations.frame.from_unit(np.quantile(ends, [0.005, 0.995]))
-    return np.clip(np.linspace(low, high, count), *posterior.domain)
+    frame, (first, last) = posterior.observations.frame, posterior.visited
+    if frame.periodic:
+        ends = ends + (frame.from_unit(ends) < first)
+    low, high = frame.from_unit(np.quantile(ends, [0.005, 0.995]))
+    return np.clip(np.linspace(low, high, count), first, last)
 
 
 def describe(posterior: Posterior) -> str:
     """One sentence on what was fitted."""
     low, high = posterior.domain
     chains, draws = posterior.batch_shape
+    unit = f" {posterior.time_unit}" if posterior.time_unit else ""
     return (
         f"Posterior of {posterior.name} on the {'circle' if posterior.periodic else 'interval'} "
         f"({low:.6g}, {high:.6g}), from {posterior.diagnostics.transitions:,} transitions of "
-        f"{posterior.dt:.6g} {posterior.time_unit or 'time units'}: {chains} × {draws:,} draws."
+        f"dt = {posterior.dt:.6g}{unit}: {chains} × {draws:,} draws."
     )
 
 

@@ -46,11 +46,13 @@ def _normal_scores(values: np.ndarray) -> np.ndarray:
     size = flat.shape[1]
     order = np.argsort(flat, axis=1)
     ordered = np.take_along_axis(flat, order, axis=1)
-    # Repeated draws share a score.
-    fresh = np.diff(ordered, axis=1, prepend=-np.inf) > 0
-    rank = np.maximum.accumulate(fresh * np.arange(size), axis=1)
+    # Repeated draws share the mean of their ranks, which is counted here in halves.
+    fresh, place = np.diff(ordered, axis=1, prepend=-np.inf, append=np.inf) > 0, np.arange(size)
+    first = np.maximum.accumulate(fresh[:, :-1] * place, axis=1)
+    last = size - 1 - np.maximum.accumulate(fresh[:, :0:-1] * place, axis=1)[:, ::-1]
+    halves = ndtri((np.arange(2 * size - 1) / 2 + 0.625) / (size + 0.25))
     scores = np.empty(flat.shape)
-    np.put_along_axis(scores, order, ndtri((np.arange(size) + 0.625) / (size + 0.25))[rank], axis=1)
+    np.put_along_axis(scores, order, halves[first + last], axis=1)
     return scores.reshape(values.shape)
 
 

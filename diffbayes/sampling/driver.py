@@ -16,7 +16,7 @@ from diffbayes.sampling.weights import efficiency, resample
 
 MOST_DRAWS = 16_000
 # Stricter than a fit's diagnostics, since users look at more points than are watched here.
-_GOAL = Convergence(rhat=1.007, ess=550)
+_GOAL = Convergence(rhat=1.008, ess=550)
 # About the operations in one draw with the stand-in.
 _DRAW_COST = 5e5
 _MOST_THINNING = 4
