@@ -149,9 +149,9 @@ def lagged(seed: int) -> Case:
     return case_of(truth, truth.simulate(20_000, seed), lag=4)
 
 
-def umbrella(seed: int, windows: int = 20, n: int = 1000) -> Case:
+def umbrella(seed: int, windows: int = 20, n: int = 1000, reach: float = 1.3) -> Case:
     truth = replace(BARRIER, dt=0.004)
-    biases = [db.Harmonic(center, 200.0) for center in np.linspace(-1.3, 1.3, windows)]
+    biases = [db.Harmonic(center, 200.0) for center in np.linspace(-reach, reach, windows)]
     paths = [truth.biased(bias).simulate(n, 1000 * seed + k) for k, bias in enumerate(biases)]
     return case_of(truth, paths, bias=biases)
 

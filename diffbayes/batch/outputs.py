@@ -26,8 +26,12 @@ def write_outputs(fit: "Fit", folder: Path, names: Collection[str] = OUTPUT_NAME
     if "summary.csv" in names:
         write_csv(fit.summary(), folder / "summary.csv")
     if "fit.png" in names:
+        from matplotlib.pyplot import close
+
+        figure = fit.plot()
         with replacing(folder / "fit.png") as partial:
-            fit.plot().savefig(partial, format="png")
+            figure.savefig(partial, format="png")
+        close(figure)
     if "report.html" in names:
         fit.report(folder / "report.html")
 

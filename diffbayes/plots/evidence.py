@@ -44,6 +44,8 @@ def histogram(posterior: Posterior) -> Histogram:
     x = posterior.observations.frame.from_unit(np.concatenate([w.sample.end for w in windows]))
     weights = np.concatenate([np.full(w.sample.size, w.count / w.sample.size) for w in windows])
     low, high = posterior.visited
+    if high > posterior.domain[1]:  # an arc across the seam
+        x = x + (x < low) * posterior.observations.frame.width
     bins = int(np.clip(2.5 * len(x) ** (1 / 3), _FEWEST_BINS, _MOST_BINS))
     edges = np.linspace(low, high, bins + 1)
     levels = np.unique(x)

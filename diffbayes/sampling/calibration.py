@@ -17,6 +17,7 @@ from diffbayes.sampling.target import Likelihood, Quadratic
 
 # The sd, over draws, of the log-likelihood's discretisation error that a fit may have.
 TOLERANCE = 0.1
+_COARSEST = Resolution()
 _MOST_ROUNDS = 8
 _MOST_FINENESS = 6.0
 # A coefficient of the finest level this many sds from zero asks for another level.
@@ -116,7 +117,7 @@ class Setting:
 def calibrate(
     problem: Problem,
     rng: np.random.Generator,
-    resolution: Resolution,
+    resolution: Resolution = _COARSEST,
     levels: int = DEFAULT_LEVELS,
 ) -> Setting:
     """Refine from `resolution` and `levels` until neither limits the answer."""

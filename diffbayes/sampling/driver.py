@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from diffbayes.likelihood.layout import Resolution
 from diffbayes.priors.expansion import multipliers
 from diffbayes.sampling.calibration import TOLERANCE, Setting, calibrate
 from diffbayes.sampling.chains import STRETCH, Trace
@@ -44,7 +43,7 @@ def sample(
     """Sample, on finer meshes until the draws themselves pass the test of the mesh."""
     rng = np.random.default_rng(seed)
     hooks.report("finding the mode", 0, 0)
-    setting = calibrate(problem, rng, Resolution())
+    setting = calibrate(problem, rng)
     while True:
         walkers = Walkers(setting, ensemble, hooks, rng)
         result = None
