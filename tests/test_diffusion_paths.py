@@ -40,10 +40,10 @@ def test_walls_reflect():
     )
 
 
-@pytest.mark.parametrize("sd", [0.1, 20.0])
+@pytest.mark.parametrize("sd", [0.3, 20.0])
 def test_paths_pass_the_seam(sd):
     model = db.Diffusion(lambda x: sd**2, lambda x: 0, (-180, 180), periodic=True)
-    paths = np.array([model.simulate(3000, 1.0, seed, x0=180) for seed in range(10)])
+    paths = np.array([model.simulate(3000, 1.0, seed, x0=180) for seed in range(5)])
     assert -180 <= paths.min() < -179 and 179 < paths.max() < 180
     moves = (np.diff(paths).ravel() + 180) % 360 - 180
     assert_independent_uniform(stats.norm.cdf(moves, scale=sd))

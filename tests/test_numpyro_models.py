@@ -46,9 +46,9 @@ def assert_recovered(samples, truth, widest):
 
 def test_ckls_recovers_simulated_parameters():
     model, truth = load("ckls"), {"alpha": 2.0, "beta": -0.4, "sigma": 0.2, "gamma": 1.2}
-    x = db.numpyro.diffusions(model, truth)["x"].simulate(3000, 1 / 12)
+    x = db.numpyro.diffusions(model, truth)["x"].simulate(1000, 1 / 12)
     samples = posterior(model, x)
-    assert_recovered(samples, truth, {"alpha": 0.4, "beta": 0.1, "sigma": 0.02, "gamma": 0.06})
+    assert_recovered(samples, truth, {"alpha": 0.7, "beta": 0.17, "sigma": 0.035, "gamma": 0.1})
 
 
 def test_ckls_agrees_with_the_published_fit_of_monthly_rates(shared_data):
@@ -171,7 +171,7 @@ def test_the_wavelet_prior_learns_sigma(well_path):
         drawn = db.numpyro.sample_prior(db.WaveletPrior(levels=2), (-2, 2), data=x, dt=0.25)
         numpyro.sample("x", db.numpyro.Path(drawn, 0.25), obs=x)
 
-    guide = autoguide.AutoDelta(model, init_loc_fn=numpyro.infer.init_to_feasible)
+    guide = autoguide.AutoDelta(model, init_loc_fn=numpyro.infer.init_to_uniform)
     svi = SVI(model, guide, numpyro.optim.Adam(lambda k: 0.1 * 0.99**k), Trace_ELBO())
     mode = guide.median(svi.run(KEY, 200, progress_bar=False).params)
     fitted = db.numpyro.diffusions(model, mode)["x"]

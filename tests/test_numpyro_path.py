@@ -131,6 +131,17 @@ def test_far_from_the_data_there_is_no_plateau(path, direction):
     assert np.isfinite(gradients).all()
 
 
+def test_the_gradient_stays_right_under_wild_curves(path):
+    def wild(p):
+        return db.Diffusion(
+            lambda x: jnp.exp(p[0] * x), log_density=lambda x: p[1] * x, domain=(-5, 5)
+        )
+
+    function, p = value_and_gradient(wild, 0.5, path), np.array([30.0, 20.0])
+    differences = [(function(p + h)[0] - function(p - h)[0]) / 2e-5 for h in 1e-5 * np.eye(2)]
+    np.testing.assert_allclose(function(p)[1], differences, rtol=1e-5)
+
+
 def test_curves_that_are_no_diffusion_have_no_density(path):
     assert value_and_gradient(trap, 0.5, path)(np.array([-1.0, 1.0]))[0] == -np.inf
 

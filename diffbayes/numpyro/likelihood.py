@@ -29,6 +29,8 @@ UNEXPLAINED = 1e-9
 _CELLS = 24
 _CELLS_PER_FOLD = 6
 _MOST_CACHED = 128
+# At this penalty for each transition, the mesh no longer counts.
+_FADED = 10.0
 
 
 class PathLikelihood(NamedTuple):
@@ -142,6 +144,18 @@ def _evaluate(terms: Terms, guard: Guard, table: tuple[Array, Array], transition
     def curves(index: np.ndarray) -> tuple[Array, Array]:
         return table[0][index], table[1][index]
 
-    total = log_likelihood(terms, curves, jnp.asarray(UNEXPLAINED), jnp.zeros(()))
-    total -= transitions * guard.penalty(curves)
+    penalty = guard.penalty(curves)
+    # Under a heavy penalty the mesh gives noise, whose gradient would stall a sampler. So its
+    # value fades to the floor, and it is then given harmless curves.
+    fade = jnp.minimum(penalty / _FADED, 1)
+    fade = fade**2 * (3 - 2 * fade)
+
+    def harmless(index: np.ndarray) -> tuple[Array, Array]:
+        log_sigma2, log_mu = jnp.where(fade < 1, jnp.stack(curves(index)), 0)
+        return log_sigma2, log_mu
+
+    share, noise = jnp.asarray(UNEXPLAINED), jnp.zeros(())
+    moves = log_likelihood(terms._replace(starts=None), harmless, share, noise)
+    start = log_likelihood(Terms(terms.weight, starts=terms.starts), curves, share, noise)
+    total = start + (1 - fade) * moves + transitions * (fade * jnp.log(share) - penalty)
     return jnp.where(jnp.isfinite(total), total, -jnp.inf)

@@ -46,7 +46,7 @@ class Path(Distribution):
         start: str = "stationary",
         n: int | None = None,
         x0: Any = None,
-        fineness: float = 1.5,
+        fineness: float = 1.8,
     ):
         require_float64()
         if not isinstance(diffusion, Diffusion):

@@ -50,7 +50,7 @@ def draw_paths(
         first = None if x0 is None else start.item()
         try:
             tabulated = _TabulatedDiffusion(diffusion, nodes, table[..., 0])
-            paths = [tabulated.simulate(n, dt, seed, first) for seed in seeds.view(np.uint64).flat]
+            paths = [tabulated.simulate(n, dt, int(s), first) for s in seeds.view(np.uint64).flat]
         except InputError as error:
             # One wild draw of a vague prior should not cost all the others.
             warnings.warn(f"A drawn path is NaN. {error}", RuntimeWarning, stacklevel=1)

@@ -96,8 +96,10 @@ def _sample_coefficients(law: CoefficientPrior, name: str) -> Array:
         law.local + np.flatnonzero(which) for which in (law.sharpness == 0, law.sharpness)
     )
     sd = 1 / law.sharpness[bell - law.local]
-    # Wide coefficients are sampled at their own size, so that random initial values are tame.
-    size = np.where(np.arange(len(law.wide)) < law.local, np.maximum(law.wide, 1), 1)
+    # Where its bound is wide, a site holds the coefficient itself. So random initial values give
+    # tame curves, and the coefficients that data inform make no funnel with their bound.
+    bounds = law.bounds(hyper)
+    size = jnp.hypot(1, bounds).at[law.local :].set(1)
     widen = dist.transforms.AffineTransform(0.0, size[: law.local])
     groups: dict[str, tuple[np.ndarray, Callable[[], dist.Distribution]]] = {
         "local": (
@@ -112,7 +114,7 @@ def _sample_coefficients(law: CoefficientPrior, name: str) -> Array:
         if len(members):
             site = numpyro.sample(f"{name}_{group}", distribution().to_event(1))
             unit = unit.at[members].set(site)
-    return unit / size * law.bounds(hyper)
+    return unit / size * bounds
 
 
 def _curves(
