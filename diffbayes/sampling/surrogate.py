@@ -17,6 +17,8 @@ from diffbayes.sampling.target import Quadratic
 _PLACES = 20
 # The polynomials level off this many sds out, where no draws have informed them.
 _REACH = 4.5
+# Together they add no more than this, or many small errors would make a false mode.
+_MOST_GAIN = 15.0
 
 
 class Surrogate(NamedTuple):
@@ -35,7 +37,9 @@ class Surrogate(NamedTuple):
         second, third, fourth = self.strengths
         square = z * z
         ridges = square * (second + z * (third + z * fourth)) / (1 + square * square / _REACH**4)
-        return self.quadratic(coefficients) + ridges.sum(axis=-1)
+        total = ridges.sum(axis=-1)
+        gain = total * (total > 0) / _MOST_GAIN
+        return self.quadratic(coefficients) + total / (1 + gain * gain) ** 0.5
 
 
 class SurrogateFitter:
@@ -68,18 +72,47 @@ class SurrogateFitter:
         )
 
     def fit(
-        self, before: Quadratic, precision: np.ndarray, draws: np.ndarray, gradients: np.ndarray
+        self,
+        before: Surrogate,
+        precision: np.ndarray,
+        draws: np.ndarray,
+        values: np.ndarray,
+        gradients: np.ndarray,
     ) -> Surrogate:
-        """Least squares in whitened coordinates, where errors of the gradient count alike."""
-        finite = np.isfinite(gradients).all(axis=1)
-        draws, gradients = draws[finite], gradients[finite]
-        if len(draws) < len(precision) // 2:
-            return self.plain(before, precision)
-        root = covariance_root(before.information, precision)
+        """A few wild gradients can spoil a fit. So fits without them compete, on the values."""
+        quadratic = before.quadratic
+        root = covariance_root(quadratic.information, precision)
+        excess = gradients - quadratic.gradient + (draws - quadratic.center) @ quadratic.information
+        sizes = np.linalg.norm(excess @ root, axis=1)
+        tamest = np.argsort(sizes)[: np.isfinite(sizes).sum()]
+        candidates = [before]
+        for share in (1.0, 0.95, 0.8):
+            if len(kept := tamest[: int(share * len(tamest))]) > len(precision):
+                candidates.append(
+                    self._least_squares(
+                        quadratic, precision, root, draws[kept], excess[kept] @ root
+                    )
+                )
+
+        def misfit(candidate: Surrogate) -> float:
+            error = np.nan_to_num(values - candidate(draws), nan=-1e300)
+            # Too low a stand-in gives a large weight, which is worse than a small one.
+            return np.mean(np.clip(error - np.median(error), -3, 10) ** 2)
+
+        return min(candidates, key=misfit)
+
+    def _least_squares(
+        self,
+        before: Quadratic,
+        precision: np.ndarray,
+        root: np.ndarray,
+        draws: np.ndarray,
+        excess: np.ndarray,
+    ) -> Surrogate:
+        """`excess` is what `before` leaves of the gradients, whitened by `root`."""
         inverse = solve_triangular(root, np.eye(len(root)), check_finite=False)
         center = draws.mean(axis=0)
         offsets = (draws - center) @ inverse.T
-        excess = (gradients - before.gradient + (draws - before.center) @ before.information) @ root
 
         level, height, slope = (_standardised(rows @ root, offsets) for rows in self._local)
         both = [level, height, slope, level + slope, level - slope, self._global @ root]

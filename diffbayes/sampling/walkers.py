@@ -81,10 +81,8 @@ class Walkers:
             self.transport, self.state = (transport, state) if found > 0.05 else self._tried[0][1:]
             return
         self._lessons.append(self.hooks.recall(lambda: self._lesson(draws)))
-        draws, gradients = map(np.concatenate, zip(*self._lessons[-2:], strict=True))
-        self.surrogate = self._fitter.fit(
-            self.surrogate.quadratic, self._precision, draws, gradients
-        )
+        lesson = map(np.concatenate, zip(*self._lessons[-2:], strict=True))
+        self.surrogate = self._fitter.fit(self.surrogate, self._precision, *lesson)
         quadratic = self.surrogate.quadratic
         self.transport = self.transport._replace(
             information=quadratic.information, linear=quadratic.linear
@@ -149,12 +147,12 @@ class Walkers:
         return self.spread_out(trace.coefficients)
 
     def _lesson(self, draws: np.ndarray) -> list[np.ndarray]:
-        """Draws, and the exact gradients there."""
+        """Draws, and the exact values and gradients there."""
         likelihood, draws = self.setting.likelihood, draws.copy()
         if self.setting.plateau is not None:
-            gradients = likelihood.values_and_gradients(self.setting.on_plateau(draws))[1]
+            values, gradients = likelihood.values_and_gradients(self.setting.on_plateau(draws))
             gradients[:, : len(self.setting.plateau)] = 0
-            return [draws, gradients]
+            return [draws, values, gradients]
         values, gradients = likelihood.values_and_gradients(draws)
         excess = values - self.surrogate(draws)
         best = np.argsort(np.nan_to_num(-excess, nan=np.inf))[: len(draws) // 2]
@@ -165,4 +163,4 @@ class Walkers:
             draws[low] += 0.35 * (anchor - draws[low])
             values[low], gradients[low] = likelihood.values_and_gradients(draws[low])
             excess = values - self.surrogate(draws)
-        return [draws, gradients]
+        return [draws, values, gradients]
