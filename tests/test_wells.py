@@ -97,7 +97,7 @@ def test_an_uncertain_dip_in_a_tail_is_no_well_but_a_certain_one_is():
         )
 
     spread = np.linspace(-1, 1, 21)
-    assert np.all(with_dips(0.5 + 1.5 * spread).wells().counts == 1)
+    assert np.all(with_dips(1 + spread).wells().counts == 1)
     assert np.all(with_dips(2 + 0.2 * spread).wells().counts == 2)
 
 

@@ -36,8 +36,7 @@ class Shouldered(dist.Distribution):
     support = dist.constraints.real
 
     def log_prob(self, value: Any, intermediates: Any = None) -> Array:
-        both = jnp.logaddexp(SHOULDER * value, -SHOULDER * value)
-        return np.log(np.sinh(SHOULDER)) - jnp.logaddexp(both, np.log(2 * np.cosh(SHOULDER)))
+        return shouldered_log_density(jnp.asarray(value))
 
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
         (first, second), shape = jax.random.split(key), self.shape(sample_shape)

@@ -18,6 +18,14 @@ SHOULDER = 3.0
 _LOCAL_PRECISION = 1.45
 
 
+def shouldered_log_density(unit: Any) -> Any:
+    """Of u under a local bound, which is the sum of a uniform and a logistic variable."""
+    xp = unit.__array_namespace__()
+    size = SHOULDER * xp.abs(unit)
+    fall = xp.exp(-xp.minimum(size, 100.0))
+    return np.log(np.sinh(SHOULDER)) - size - xp.log(1 + fall * (2 * np.cosh(SHOULDER) + fall))
+
+
 class CoefficientPrior(NamedTuple):
     """Arrays of shape (coefficients,), or (2,) for one value a curve.
 

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
-from diffbayes.priors.coefficients import SHOULDER, CoefficientPrior
+from diffbayes.priors.coefficients import CoefficientPrior, shouldered_log_density
 
 # Stretches the tails of proposals for the hyperparameters, whose posterior is skewed.
 _TAILS = 0.05
@@ -36,10 +36,7 @@ class Whitening(NamedTuple):
         """The coefficients, and the log prior density of the position."""
         unit = self.mean + self.root @ position
         local = len(unit) - len(self.sharpness)
-        size = SHOULDER * jnp.abs(unit[:local])
-        fall = jnp.exp(-jnp.minimum(size, 100.0))
-        shoulders = size + jnp.log(1 + fall * (2 * np.cosh(SHOULDER) + fall))
-        log_density = self.log_constant - shoulders.sum()
+        log_density = self.log_constant + shouldered_log_density(unit[:local]).sum()
         if len(self.sharpness):
             softness = jnp.linalg.norm(self.root[local:], axis=1) / 2.7
             clipped, log_slope = _soft_clip(unit[local:], softness)
