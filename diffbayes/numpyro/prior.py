@@ -17,7 +17,12 @@ from diffbayes.bases.warp import Warp
 from diffbayes.data.frame import Frame
 from diffbayes.errors import InputError
 from diffbayes.numpyro.requirements import concrete, require_float64
-from diffbayes.priors.coefficients import HYPERPARAMETERS, SHOULDER, CoefficientPrior
+from diffbayes.priors.coefficients import (
+    HYPERPARAMETERS,
+    SHOULDER,
+    CoefficientPrior,
+    shouldered_log_density,
+)
 from diffbayes.priors.expansion import Expansion, multipliers
 from diffbayes.priors.wavelet import DEFAULT_LEVELS, PaperPrior, WaveletPrior
 from diffbayes.results.diffusion import Diffusion

@@ -17,6 +17,7 @@ from diffbayes.results.forecast import Forecast
 from diffbayes.results.quadrature import Mesh, build_mesh, chunks
 from diffbayes.results.timescales import timescales
 from diffbayes.results.wells import Wells, find_wells
+from diffbayes.runtime import numerics
 from diffbayes.validation import positive_number
 
 _GRID_POINTS = 200
@@ -168,6 +169,7 @@ class Curves(ABC):
             mode=np.arange(1, k + 1),
         )
 
+    @numerics()
     def forecast(self, x0: float, horizon: float, x: ArrayLike | None = None) -> xr.DataArray:
         """The density of the state a time `horizon` after it was at `x0`.
 
@@ -184,6 +186,7 @@ class Curves(ABC):
             outside=0.0,
         )
 
+    @numerics()
     def forecast_quantiles(
         self, x0: float, horizon: ArrayLike, quantiles: ArrayLike = (0.05, 0.5, 0.95)
     ) -> xr.DataArray:
