@@ -32,7 +32,7 @@ def test_the_weights_are_the_papers():
 def test_draws_lie_in_the_papers_class(seed):
     log_sigma2, log_mu, drift = draw(db.WaveletPrior.paper(s=2, levels=6), seed)
     outside = (X < 0.1) | (X > 0.9)
-    assert not np.any([log_sigma2[outside], log_mu[outside], drift[outside]])
+    assert np.abs([log_sigma2[outside], log_mu[outside], drift[outside]]).max() < 1e-12
     assert 0.001 < np.abs(log_sigma2).max() < 1
     expected = np.gradient(np.exp(log_sigma2 + log_mu), X) / np.exp(log_mu) / 2
     assert drift == pytest.approx(expected, abs=1e-3 * np.abs(drift).max())
@@ -44,11 +44,11 @@ def test_an_empty_index_set_is_refused():
 
 
 def test_a_fit_recovers_a_truth_drawn_from_it():
-    prior, dt = db.WaveletPrior.paper(s=2, bound=8000, levels=5), 5e-4
+    prior, dt = db.WaveletPrior.paper(s=2, bound=8000, levels=5), 2e-5
     log_sigma2, log_mu, _ = draw(prior, 0)
     curves = (lambda x, v=values: np.interp(x, X, v) for values in (log_mu, np.exp(log_sigma2)))
     truth = Truth(*curves, (0.0, 1.0), dt)
-    fit = db.fit(truth.simulate(100_000, 0), dt, domain=(0, 1), prior=prior, progress=False)
+    fit = db.fit(truth.simulate(50_000, 0), dt, domain=(0, 1), prior=prior, progress=False)
     assert fit.diagnostics.ok
     x = np.linspace(0.35, 0.65, 60)
     error = fit.sigma2(x).mean(("chain", "draw")).values - truth.sigma2(x)

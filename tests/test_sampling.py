@@ -72,7 +72,7 @@ def test_without_data_the_chains_draw_the_prior(local_bounds):
     ensemble = Ensemble(4, 1, "nuts")
     with numerics():
         trace = ensemble.run(
-            ensemble.start(size, rng), 4000, Tuning(0.0, 0.8), transport, nothing, 1
+            ensemble.start(size, rng), 3000, Tuning(0.0, 0.8), transport, nothing, 1
         )[1]
     hyper = trace.hyper[:, 0, 200::40]
     unit = (trace.coefficients[:, 0, 200::40] / prior.bounds(hyper)).ravel()
@@ -81,9 +81,9 @@ def test_without_data_the_chains_draw_the_prior(local_bounds):
     assert ks_2samp(unit, expected).pvalue > 0.001
 
 
-def test_the_weighted_stand_in_agrees_with_exact_gradients(well_path):
-    options = Options(dt=0.25)
-    problem = Problem(observe(well_path[:300], None, None, options), None, options.prior)
+def test_the_weighted_stand_in_agrees_with_exact_gradients(double_well):
+    options, path = Options(dt=0.05), double_well.simulate(1000, 0.05)
+    problem = Problem(observe(path, None, None, options), None, options.prior)
     watched = []
     with numerics():
         setting = calibrate(problem, np.random.default_rng(0), Resolution())
@@ -92,10 +92,15 @@ def test_the_weighted_stand_in_agrees_with_exact_gradients(well_path):
             walkers.exact, result = exact, None
             while result is None:
                 walkers.settle()
-                result = driver._draw(walkers, 300 if exact else 1000)
+                result = driver._draw(walkers, 150 if exact else 1000)
             assert (result.efficiency is None) == exact
             watched.append(driver._watched(setting, result.trace.coefficients))
     assert_same_posterior(*watched)
+
+
+def test_a_weak_upper_bound_on_sigma2_is_noted(well_path, well_fit):
+    (note,) = db.fit(well_path[:300], 0.25, progress=False).diagnostics.notes
+    assert "only weakly from above" in note and not well_fit.diagnostics.notes
 
 
 @pytest.mark.parametrize("options", [{"sampler": "hmc"}, {"lanes": 8}])

@@ -74,6 +74,8 @@ def diagnose(sample: Sample) -> Diagnostics:
         )
     if any(window.rounding is not None for window in problem.windows):
         notes.append("The values are rounded. σ² is corrected for the variance that this adds.")
+    if setting.plateau is None:
+        notes += _weak_upper_bound(sample)
     return Diagnostics(
         *sample.convergence,
         divergences=int(trace.divergent.sum()),
@@ -122,6 +124,22 @@ def _unidentified(sample: Sample) -> Iterator[str]:
         yield (
             "The data press coefficients against the prior's bound, so the curves are held back. "
             "Raise the bound, or leave it to be learned."
+        )
+
+
+def _weak_upper_bound(sample: Sample) -> Iterator[str]:
+    """Where a well relaxes within a step, σ² has a long upper tail that the chains seldom visit."""
+    expansion, problem = sample.setting.expansion, sample.setting.problem
+    t = np.quantile(problem.sample.end, np.linspace(0.05, 0.95, 10))
+    flat = sample.trace.coefficients.reshape(-1, sample.trace.coefficients.shape[-1])
+    log_sigma2 = multipliers(flat, expansion.layout)[:, 0] @ expansion.features(t).T
+    low, middle, high = np.quantile(log_sigma2, [0.025, 0.5, 0.975], axis=0)
+    lean = high + low - 2 * middle
+    if lean.max() > 0.4:
+        yield (
+            f"Near x = {problem.observations.frame.from_unit(t[lean.argmax()]):.3g} the data bound "
+            "σ² only weakly from above. Its band may end too low there, and its median is a better "
+            "estimate than its mean. More data, or more frequent data, would settle it."
         )
 
 

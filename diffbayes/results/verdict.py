@@ -83,7 +83,7 @@ def _causes(
     if (
         clustering.fails
         and clustering.effect > 0.15 * bool(specific)
-        and "time" not in dict(specific)
+        and not {"time", "inertia"} & set(dict(specific))
     ):
         yield "volatility", (
             f"Large steps follow large ones (correlation {clustering.effect:+.2f}), so σ depends "

@@ -136,13 +136,13 @@ def _watched(setting: Setting, coefficients: np.ndarray) -> np.ndarray:
     """log σ², b and log μ across the data, and any noise: (quantities, chains, draws)."""
     expansion = setting.expansion
     low, high = np.quantile(setting.problem.sample.end, [0.02, 0.98])
-    t = expansion.warp.inverse(np.linspace(expansion.warp(low), expansion.warp(high), 16))
+    t = expansion.warp.inverse(np.linspace(expansion.warp(low), expansion.warp(high), 49))
     flat = coefficients.reshape(-1, coefficients.shape[-1])
     sigma2, density = multipliers(flat, expansion.layout).transpose(1, 2, 0)
     features = expansion.features(t)
     log_sigma2, log_mu = features @ sigma2, features @ density
     drift = np.exp(log_sigma2) * (expansion.feature_slopes(t) @ (sigma2 + density))
-    rows = [log_sigma2, drift, (log_mu - log_mu.mean(axis=0))[::2], flat.T[expansion.size :]]
+    rows = [log_sigma2[::2], drift, (log_mu - log_mu.mean(axis=0))[::6], flat.T[expansion.size :]]
     return np.vstack(rows).reshape(-1, *coefficients.shape[:2])
 
 
