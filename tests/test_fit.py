@@ -65,8 +65,26 @@ def test_the_held_out_score_is_close_to_the_truths(well_fit, double_well):
     best = np.log(double_well.transition_density(0.25, path[:-1], path[1:]))
     assert float(well_fit.log_score(path, 0.25).mean()) == pytest.approx(best.mean(), abs=0.02)
     assert well_fit.log_score(path, 0.025).mean() < best.mean() - 1
+    calm = np.log(double_well.transition_density(0.25, 1.0, 1.01))
+    assert well_fit.log_score([1.0, 1.01], 0.25).item() == pytest.approx(calm, abs=0.1)
     beyond = well_fit.log_score([1.0, 9.0, 1.0], 0.25)
     assert beyond.attrs["beyond_walls"] == 1 and -30 < beyond[0] < -8
+
+
+def test_rounded_values_in_every_fourth_row(double_well):
+    path = np.round(double_well.simulate(5000, 0.02) / 0.15) * 0.15
+    padded = np.full(4 * len(path), np.nan)
+    padded[1::4] = path
+    for lag in (1, 4):
+        fit = db.fit(padded, 0.005, lag=lag, draws=50, progress=False)
+        assert float(fit.sigma2([-1, 1]).mean()) == pytest.approx(1, abs=0.08)
+        assert len(fit.check().residuals.z) == 5000
+
+
+def test_noise_with_tiny_steps_is_refused():
+    walk = np.cumsum(np.random.default_rng(0).standard_normal(100_000))
+    with pytest.raises(db.InputError, match="larger lag"):
+        db.fit(walk, 1.0, noise="infer", progress=False)
 
 
 def test_a_pandas_series_keeps_its_name_and_dates(well_path):

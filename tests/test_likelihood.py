@@ -90,6 +90,21 @@ def test_uneven_times():
     assert value == pytest.approx(closed_form(path, steps), abs=0.01)
 
 
+def test_steps_that_differ_by_float_error_count_once():
+    times = 1.7e9 + np.cumsum(np.random.default_rng(0).choice([3, 4, 5, 7], 5000)) / 10
+    path = ornstein_uhlenbeck(np.diff(times))
+    assert evaluate(path, times=times) == pytest.approx(closed_form(path, np.diff(times)), abs=0.01)
+
+
+def test_rounding_is_found_in_a_difference_of_rounded_columns():
+    rng = np.random.default_rng(0)
+    first = np.cumsum(rng.normal(0, 0.1, 3000)).round(2)
+    second = (first + np.cumsum(rng.normal(0, 0.01, 3000)).round(2)).round(2)
+    observations = observe(second - first, None, None, Options(dt=1))
+    rounding = Problem(observations, None, db.WaveletPrior()).windows[0].rounding
+    assert rounding(np.array([0.2, 0.8])) * observations.frame.width == pytest.approx(0.01)
+
+
 def test_the_offsets_of_a_lag_count_as_one():
     path = ornstein_uhlenbeck(np.full(3000, 0.1))
     expected = np.mean([closed_form(path[offset::3], 0.3) for offset in range(3)])

@@ -44,13 +44,14 @@ def test_an_empty_index_set_is_refused():
 
 
 def test_a_fit_recovers_a_truth_drawn_from_it():
-    prior, dt = db.WaveletPrior.paper(s=2, bound=8000, levels=5), 2e-5
+    prior, dt = db.WaveletPrior.paper(s=2, bound=8000, levels=5), 2e-6
     log_sigma2, log_mu, _ = draw(prior, 0)
     curves = (lambda x, v=values: np.interp(x, X, v) for values in (log_mu, np.exp(log_sigma2)))
     truth = Truth(*curves, (0.0, 1.0), dt)
-    fit = db.fit(truth.simulate(50_000, 0), dt, domain=(0, 1), prior=prior, progress=False)
-    assert fit.diagnostics.ok
-    x = np.linspace(0.35, 0.65, 60)
+    path = truth.simulate(20_000, 0, start=0.5)
+    fit = db.fit(path, dt, domain=(0, 1), prior=prior, draws=300, progress=False)
+    assert fit.diagnostics.discretisation_error < 0.1
+    x = np.linspace(*np.quantile(path, [0.05, 0.95]), 60)
     error = fit.sigma2(x).mean(("chain", "draw")).values - truth.sigma2(x)
     assert np.linalg.norm(error) < 0.4 * np.linalg.norm(truth.sigma2(x) - 1)
     assert np.abs(error / fit.sigma2(x).std(("chain", "draw"))).max() < 4

@@ -39,6 +39,12 @@ class Warp:
         return start, end - start
 
 
+def focus(values: np.ndarray) -> Warp:
+    """The identity, unless the values fill only a small part of the domain."""
+    low, middle, high = np.quantile(values, [0.0, 0.5, 1.0])
+    return Warp() if high - low > 1 / 3 else Warp(float(middle), float(high - low) / 2 + 1e-9)
+
+
 def choose_warp(start: np.ndarray, end: np.ndarray) -> Warp:
     """The warp under which steps from `start` to `end` are most alike in size.
 
@@ -47,8 +53,7 @@ def choose_warp(start: np.ndarray, end: np.ndarray) -> Warp:
     """
     stride = -(-len(start) // 2000)
     start, end = start[::stride], end[::stride]
-    low, middle, high = np.quantile(end, [0.0, 0.5, 1.0])
-    default = Warp() if high - low > 1 / 3 else Warp(float(middle), float(high - low) / 2 + 1e-9)
+    default = focus(end)
     if len(start) < 100:
         return default
     knots = np.unique(np.quantile(start, np.linspace(0, 1, 7)))
@@ -63,6 +68,6 @@ def choose_warp(start: np.ndarray, end: np.ndarray) -> Warp:
         return float(np.log(warp.slope(end)).mean() - np.log(spread + 1e-300))
 
     centers = [0.0, 1.0, *np.quantile(end, [0.1, 0.3, 0.5, 0.7, 0.9])]
-    widths = (high - low) * np.array([0.003, 0.01, 0.03, 0.1, 0.3])
+    widths = np.ptp(end) * np.array([0.003, 0.01, 0.03, 0.1, 0.3])
     best = max((Warp(float(c), float(w)) for c in centers for w in widths), key=score)
     return best if score(best) - score(default) > 0.03 + 5 / len(start) else default

@@ -73,8 +73,11 @@ class Observations:
         return sum(window.count for window in self.windows)
 
     def thinned(self, multiple: int) -> "Observations":
-        """Steps `multiple` times the model's, from the first row only, so that none overlap."""
-        series = tuple(thin(one, multiple * self.lag, 0) for one in self.series)
+        """Steps `multiple` times the model's, from each first value only, so that none overlap."""
+        series = tuple(
+            thin(one, multiple * self.lag, int(np.argmin(np.isnan(one.values))) if len(one) else 0)
+            for one in self.series
+        )
         return replace(self, series=series, lag=1)
 
     def energy(self, bias: Bias, x: np.ndarray) -> np.ndarray:

@@ -115,7 +115,10 @@ class Transitions:
             gaps = np.diff(cells, prepend=cells[-1] - 1024)
             low = cells[gaps.argmax()] / 1024
             high = low + (1025 - gaps.max()) / 1024
-        return count, Pairs.join(kept), (float(low), float(high))
+        sample = Pairs.join(kept)
+        # Values that differ by float error alone are ties, as in a difference of rounded columns.
+        sample = sample._replace(start=sample.start.round(11), end=sample.end.round(11))
+        return count, sample, (float(low), float(high))
 
 
 def thin(series: Series, lag: int, offset: int) -> Series:

@@ -48,9 +48,16 @@ class Window:
 
         def step(x: np.ndarray) -> np.ndarray:
             raw, rounding = self.step(x), 0.0 if self.rounding is None else self.rounding(x)
-            return np.clip(np.hypot(fitted(x), rounding / np.sqrt(6)), raw / 30, 1.3 * raw)
+            return np.clip(
+                np.hypot(fitted(x), rounding * np.sqrt(self.frequency / 6)), raw / 30, 1.3 * raw
+            )
 
         return step
+
+    @cached_property
+    def frequency(self) -> float:
+        """Rounding adds a variance to each transition, and so this times it to σ²."""
+        return float(np.mean(1 / np.maximum(self.data.sample.steps, 0.25)))
 
     @cached_property
     def _span_in_steps(self) -> float:
@@ -214,6 +221,7 @@ class Part:
         if self.window.rounding is not None:
             variance = self.window.rounding(x) ** 2 / 12
             x = x + np.sqrt(variance) * np.array([[-1.0], [0.0], [1.0]])
+            variance = variance * self.window.frequency
         x = x % 1.0 if data.frame.periodic else np.clip(x, 0, 1)
         features = self.experiment.features(x.ravel()).reshape(*x.shape, -1)
         bias = np.zeros(x.size) if data.bias is None else data.bias(x.ravel())

@@ -116,7 +116,7 @@ def compress(
         if tails:
             bulk[np.argpartition(size(pairs), -tails)[-tails:]] = False
         for step in [*grids, *shorts]:
-            chosen = bulk & (np.abs(pairs.steps - step) <= 1e-6 * step)
+            chosen = bulk & single & (np.abs(pairs.steps - step) <= 1e-6 * step)
             single &= ~chosen
             if step in grids:
                 grids[step].add(pairs.start[chosen], pairs.end[chosen])

@@ -26,7 +26,7 @@ class Sites(NamedTuple):
         features: Shape (points, features). With rounding, a first axis holds the features one
             rounding sd to the left, at the point, and one to the right.
         bias: The potential in kT, shaped like `features` without its last axis.
-        rounding: The variance of the rounding error at each point, or None.
+        rounding: The variance of the rounding error at each point, per unit of time, or None.
     """
 
     features: np.ndarray

@@ -150,6 +150,11 @@ def _misfit(setting: Setting, mean: np.ndarray, unexplained: int) -> Iterator[st
             f"{unexplained / problem.observations.count:.0%} of the transitions are unexplained, "
             "too many to be occasional jumps. If the values are angles, set periodic."
         )
+    if problem.coverage * setting.expansion.cells < 2:
+        yield (
+            "The data lie within two cells of the prior, so the curves cannot follow them. Narrow "
+            "the domain; angles that keep to a short arc can be fitted without periodic."
+        )
     ties = np.mean(problem.sample.start == problem.sample.end)
     if ties > _MOST_TIES:
         yield (

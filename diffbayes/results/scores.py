@@ -10,7 +10,9 @@ from jax import Array
 from scipy.special import logsumexp
 
 from diffbayes.data.observations import Observations
+from diffbayes.data.profile import Profile
 from diffbayes.errors import InputError
+from diffbayes.likelihood.assembly import Window
 from diffbayes.likelihood.pointwise import batches, log_densities
 from diffbayes.likelihood.terms import Terms
 from diffbayes.results.posterior import Posterior
@@ -50,7 +52,7 @@ def log_scores(posterior: Posterior, observations: Observations) -> xr.DataArray
         )
         observations = replace(observations, series=tuple(inside))
     draws = np.unique(np.linspace(0, posterior._draws - 1, _SCORED_DRAWS).astype(int))
-    parts = _log_densities(posterior, observations, draws)
+    parts = _log_densities(posterior, observations, draws, held_out=True)
     scores = np.concatenate([logsumexp(part, axis=0) - np.log(len(draws)) for part in parts])
     # The model has no density beyond its walls, so such a move scores as an unexplained one.
     scores[beyond] = posterior.draws.log_share - np.log(frame.width)
@@ -63,13 +65,22 @@ def log_scores(posterior: Posterior, observations: Observations) -> xr.DataArray
 
 
 def _log_densities(
-    posterior: Posterior, observations: Observations, draws: np.ndarray
+    posterior: Posterior, observations: Observations, draws: np.ndarray, held_out: bool = False
 ) -> Iterator[np.ndarray]:
     """Arrays (draws, some transitions), in the user's units."""
     stored, width = posterior.draws, observations.frame.width
     coefficients = stored.parameters["coefficients"].values.reshape(posterior._draws, -1)
     sd = np.zeros(posterior._draws) if posterior.noise is None else posterior.noise.values.ravel()
     experiment = Measurement(observations, float(sd.mean())).experiment(stored.expansion)
+    if held_out:
+        # A few calm values say nothing of how far the model's steps reach.
+        fitted = Measurement(posterior.observations, float(sd.mean())).windows[0]
+        t = stored.expansion.warp.inverse((np.arange(64) + 0.5) / 64)
+        log_sigma2 = posterior._typical._log_sigma2(observations.frame.from_unit(t))[0]
+        log_step = np.clip(log_sigma2 - observations.frame.log_sigma2_unit, -40, 0) / 2
+        step = Profile(t, log_step, posterior.periodic)
+        windows = [Window(data, step, fitted.rounding) for data in observations.windows]
+        experiment = replace(experiment, windows=windows)
     fixed = stored.expansion.layout, np.exp(stored.log_share)
     for batch in batches(experiment, stored.resolution):
         with numerics():

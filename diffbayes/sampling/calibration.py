@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from diffbayes.errors import InputError
 from diffbayes.likelihood.assembly import Discretisation
 from diffbayes.likelihood.layout import MOST_ELEMENTS, MOST_REACH, Resolution
 from diffbayes.priors.coefficients import CoefficientPrior
@@ -121,7 +122,8 @@ def calibrate(
     levels: int = DEFAULT_LEVELS,
 ) -> Setting:
     """Refine from `resolution` and `levels` until neither limits the answer."""
-    levels = min(levels, problem.most_levels)
+    # Data on a short arc of a circle need finer cells to have a few of their own.
+    levels = min(max(levels, int(np.ceil(np.log2(5 / problem.coverage)))), problem.most_levels)
     setting, accurate = _refine(problem, rng, resolution, levels, _MOST_ROUNDS)
     while accurate and setting.wants_level:
         richer, accurate = _refine(
@@ -155,6 +157,12 @@ def _fit_mode(
     expansion, prior = problem.model(levels)
     experiment = problem.experiment(expansion)
     discretisation = Discretisation(experiment, resolution)
+    if problem.noise and levels <= DEFAULT_LEVELS and discretisation.elements > MOST_ELEMENTS:
+        raise InputError(
+            f"With noise, these steps are too small for their range: they need "
+            f"{discretisation.elements:,} finite elements, past the limit of {MOST_ELEMENTS}. "
+            "Use a larger lag, at which the noise also matters less, or fit a part of the series."
+        )
     count = problem.observations.count * experiment.weight
     if before is None:
         log_share, hyper = np.log(0.01 / count), FIRST_HYPER

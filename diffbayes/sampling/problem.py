@@ -7,7 +7,7 @@ from typing import Literal
 import jax
 import numpy as np
 
-from diffbayes.bases.warp import Warp, choose_warp
+from diffbayes.bases.warp import Warp, choose_warp, focus
 from diffbayes.data.observations import Observations
 from diffbayes.data.profile import rounding_profile, step_profile
 from diffbayes.data.transitions import Pairs
@@ -84,6 +84,14 @@ class Problem(Measurement):
                 cells = min(cells, 1 / np.max(window.rounding(t) * self._warp.slope(t)))
         return max(int(np.log2(cells)), 2)
 
+    @cached_property
+    def coverage(self) -> float:
+        """The share of the wavelets' coordinate that the data occupy."""
+        spans = np.array([window.data.span for window in self.windows])
+        if self.observations.frame.periodic:
+            return min(float(np.ptp(spans, axis=1).sum()), 1.0)
+        return float(np.ptp(self._warp(spans)))
+
     def model(self, levels: int) -> tuple[Expansion, CoefficientPrior]:
         """The curves' expansion and the prior. An inferred noise is the last coefficient."""
         frame = self.observations.frame
@@ -98,9 +106,9 @@ class Problem(Measurement):
         allowed = isinstance(self.prior, WaveletPrior) and self.prior.warp
         # Under a bias, the steps and their spread tell of the bias and not of the process.
         biased = any(bias is not None for bias in self.observations.biases)
-        if not allowed or biased or self.observations.frame.periodic:
+        if not allowed or self.observations.frame.periodic:
             return Warp()
-        return choose_warp(self.sample.start, self.sample.end)
+        return focus(self.sample.end) if biased else choose_warp(self.sample.start, self.sample.end)
 
     @cached_property
     def _log_scale(self) -> float:
