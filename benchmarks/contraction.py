@@ -104,6 +104,8 @@ def _draw_panel(panel: Axes, group: pd.DataFrame, curve: str, s: float) -> None:
     rate = posterior.index.to_numpy(float) ** slope
     rate *= stats.gmean(posterior / rate)
     panel.loglog(posterior.index, rate, "k--", linewidth=1, label="theoretical slope")
+    # Poles of the spectral estimate would flatten everything else.
+    panel.set_ylim(typical[f"{curve}_mean_l2"].min() / 3, 5 * posterior.max())
     power = f"{-slope * (2 * s + 3):g}/{2 * s + 3:g}"
     panel.text(0.04, 0.04, f"theory: $n^{{-{power}}}$", transform=panel.transAxes)
 
@@ -112,8 +114,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("results", type=Path)
     parser.add_argument("--figure", type=Path, help="where to save the figure")
+    parser.add_argument("--least-n", type=float, default=0, help="leave out shorter paths")
     arguments = parser.parse_args()
     jobs = read_jobs(arguments.results)
+    jobs = jobs[jobs["n"] >= arguments.least_n]
     print(slopes(jobs).to_string(float_format="{:.3f}".format), end="\n\n")
     print(typical_distances(jobs).to_string(float_format="{:.3g}".format), end="\n\n")
     print(outcomes(jobs).to_string())
