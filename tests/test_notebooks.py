@@ -27,6 +27,7 @@ assert abs(fit.diffusivity([water]).median().item() / diffusivity(water) - 1) < 
     "3_el_nino": """
 assert "inertia" in monthly.check().causes and fit.check().ok
 assert len(scores) == 59 and gains["climatology"].mean() > 0
+assert abs(gains["linear"].mean()) < 2 * gains["linear"].sem()
 """,
     "4_theorem": """
 assert 3 < information[-2] / information[-1] < 5
