@@ -81,6 +81,13 @@ def test_rounded_values_in_every_fourth_row(double_well):
         assert len(fit.check().residuals.z) == 5000
 
 
+def test_a_domain_far_wider_than_the_data_is_narrowed(well_path):
+    fit = db.fit(well_path, 0.25, domain=(-1e4, 1e4), draws=100, progress=False)
+    assert "narrowed" in fit.diagnostics.notes[0] and 10 < fit.domain[1] < 25
+    assert float(fit.sigma2([-1, 0, 1]).median()) == pytest.approx(1, abs=0.2)
+    assert np.isfinite(fit.simulate(5, paths=2)).all()
+
+
 def test_noise_with_tiny_steps_is_refused():
     walk = np.cumsum(np.random.default_rng(0).standard_normal(100_000))
     with pytest.raises(db.InputError, match="larger lag"):

@@ -1,6 +1,7 @@
 """From what a user passes to checked observations, before anything is compiled."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,15 @@ from diffbayes.data.series import Series
 from diffbayes.data.timing import as_series
 from diffbayes.data.transitions import thin
 from diffbayes.errors import InputError
+from diffbayes.priors.wavelet import WaveletPrior
 
 LEAST_TRANSITIONS = 10
 MOST_VALUES = 2 * 10**9
 # With noise or uneven times, every gradient visits every transition.
 MOST_UNCOMPRESSED = 10**6
 MOST_WINDOWS = 500
+# From the data, counted in their ranges.
+_FARTHEST_WALL = 3.0
 
 
 def observe(data: Any, times: Any, bias: Any, options: Options) -> Observations:
@@ -36,6 +40,9 @@ def observe(data: Any, times: Any, bias: Any, options: Options) -> Observations:
         choose_domain(lowest, highest, None, False)
     else:
         domain = choose_domain(lowest, highest, domain, periodic)
+    if not periodic and isinstance(options.prior, WaveletPrior) and options.prior.warp:
+        domain, notes = _within_reach(domain, lowest[0], highest[-1])
+        series[0] = replace(series[0], notes=(*series[0].notes, *notes))
     step = typical_step([thin(one, options.lag, 0) for one in series])
     stationary = len(series) == 1 if options.start == "auto" else options.start == "stationary"
     frame = Frame(*domain, periodic, step)
@@ -67,6 +74,19 @@ def _circle(series: list[Series], options: Options) -> tuple[tuple[float, float]
         raise InputError("A periodic fit needs the ends of the circle, as domain=(-180, 180).")
     stated = any(np.allclose(period, options.domain or (), rtol=1e-3) for period in periods)
     return options.domain, options.periodic or stated
+
+
+def _within_reach(
+    domain: tuple[float, float], low: float, high: float
+) -> tuple[tuple[float, float], list[str]]:
+    """A distant wall is never felt, and out there the prior's polynomials would run wild."""
+    reach = _FARTHEST_WALL * (high - low)
+    near = float(max(domain[0], low - reach)), float(min(domain[1], high + reach))
+    if near == domain:
+        return domain, []
+    return near, [
+        f"The domain is far wider than the data, and was narrowed to ({near[0]:g}, {near[1]:g})."
+    ]
 
 
 def _check_noisy_domain(low: float, high: float, domain: tuple[float, float]) -> None:
