@@ -18,6 +18,7 @@ import pytest
 import diffbayes as db
 from diffbayes.batch import store
 from diffbayes.batch.plan import read_plan
+from diffbayes.batch.processes import run_in_processes
 from diffbayes.batch.runner import run_plan
 from diffbayes.batch.work import attempt
 from diffbayes.cli import main
@@ -229,3 +230,7 @@ def test_dask_gives_the_same_results_though_a_worker_is_killed(project, tmp_path
         assert driver.wait() == 1
     assert_same_results("second")
     assert not list(elsewhere.iterdir())
+
+
+def test_a_finished_sweep_needs_no_workers():
+    assert list(run_in_processes([], workers=2)) == []

@@ -54,6 +54,14 @@ def test_independent_values_bound_sigma2_only_from_below():
     assert 2 < float(fit.sigma2(0.0).quantile(0.02)) < 20 < float(fit.sigma2(0.0).quantile(0.9))
 
 
+def test_two_wells_on_a_short_arc_across_the_seam():
+    angles = 178 + 10 * cases.WELLS.simulate(600, 0)
+    fit = db.fit(angles, 0.1, domain=(-180, 180), periodic=True, progress=False)
+    assert fit.diagnostics.ok and fit.visited == pytest.approx((164, 192), abs=3)
+    energy = fit.free_energy([168, 178, -172]).diff("x").median(("chain", "draw")).values
+    assert energy == pytest.approx([2.5, -2.5], abs=1)
+
+
 def test_winding_fails_the_diagnostics():
     angles = np.cumsum(np.random.default_rng(0).normal(2.0, 25.0, 5000))
     fit = db.fit(angles, 1.0, domain=(-180, 180), periodic=True, progress=False)

@@ -113,7 +113,8 @@ class Fit(Posterior):
     ) -> xr.DataArray:
         """The log predictive density of each transition of held-out data, given as to `fit`.
 
-        Compare models by its mean; higher is better. `dt` is the time between rows.
+        Compare models by its mean; higher is better. `dt` is the time between rows. With a lag,
+        the transitions are those between every lag-th row.
         """
         series = as_series(data, dt, times, self.time_unit)
         biases = checked_biases(bias, len(series))

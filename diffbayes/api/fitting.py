@@ -1,10 +1,9 @@
 """`fit`: from a series to the posterior."""
 
 import os
+import warnings
 from dataclasses import replace
 from typing import Any
-
-from tqdm.auto import tqdm
 
 from diffbayes.api.checkpoints import Journal, fingerprint
 from diffbayes.api.fit_result import Fit
@@ -17,6 +16,9 @@ from diffbayes.sampling.driver import sample
 from diffbayes.sampling.ensemble import Ensemble
 from diffbayes.sampling.problem import Problem
 from diffbayes.sampling.walkers import Hooks
+
+with warnings.catch_warnings(action="ignore"):  # it asks notebooks for widgets, but needs none
+    from tqdm.auto import tqdm
 
 _ACCELERATOR_LANES = 64
 

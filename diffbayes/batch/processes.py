@@ -38,6 +38,8 @@ def run_in_processes(
     tasks: Sequence[Callable[[], Any]], workers: int
 ) -> Generator[tuple[int, Any]]:
     """Each task's index and its result, or a `WorkerDied`, in the order of finishing."""
+    if not tasks:
+        return
     waiting = deque((index, 1) for index in range(len(tasks)))
     pool = [_Worker(cores) for cores in core_shares(available_cores(), min(workers, len(tasks)))]
     busy: dict[Any, tuple[_Worker, int, int]] = {}

@@ -56,7 +56,7 @@ def find_mode(
     count: float,
 ) -> tuple[Likelihood, Laplace]:
     """Alternate between the coefficients, the hyperparameters and the unexplained share."""
-    quadratic = guess
+    quadratic, leapt = guess, False
     for _ in range(10):
         precision = prior.unit_precision / prior.bounds(hyper) ** 2
         center = _maximise(likelihood, quadratic, precision)
@@ -69,7 +69,9 @@ def find_mode(
         laplace = Laplace(quadratic, hyper, prior.unit_precision / prior.bounds(hyper) ** 2)
         shift = laplace.mean - center
         if shift @ quadratic.information @ shift < 6 and not unsettled:
-            break
+            if leapt or (far := _rougher_hyperparameters(quadratic, prior, hyper)) is None:
+                break
+            hyper, leapt = far, True
     return likelihood, laplace
 
 
@@ -141,6 +143,19 @@ def hyper_loss(
     loss += np.log(np.diag(factor[0])).sum()
     slope = (log_sd[1:] - log_sd[0]) / 1e-6 @ (1 - np.diag(covariance) - mean**2)
     return float(loss), slope + hyper
+
+
+def _rougher_hyperparameters(
+    quadratic: Quadratic, prior: CoefficientPrior, hyper: np.ndarray
+) -> np.ndarray | None:
+    """A clearly better optimum, if there is one. Fine structure is unseen from a small bound."""
+    starts = (np.where(np.tile(own, 2), [3.0, 3.0, -1.5, -1.5], hyper) for own in np.eye(2))
+    found = [hyper, *(_best_hyperparameters(quadratic, prior, start) for start in starts)]
+    try:
+        losses = np.array([hyper_loss(one, quadratic, prior)[0] for one in found])
+    except np.linalg.LinAlgError:
+        return None
+    return found[losses.argmin()] if losses.min() < losses[0] - 4 else None
 
 
 def _best_hyperparameters(
