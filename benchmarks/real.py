@@ -1,4 +1,4 @@
-"""The real series in ../shared/data, as the arguments of `db.fit`."""
+"""The real series in ../shared/data, as the arguments of `db.fit`, and what to compare."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,6 +8,9 @@ import numpy as np
 import diffbayes as db
 from benchmarks.cases import SHARED
 from diffbayes.data.bias import thermal_energy
+from diffbayes.likelihood.assembly import Discretisation
+from diffbayes.runtime import numerics
+from diffbayes.sampling.problem import Measurement
 
 DATA = SHARED / "data"
 
@@ -49,3 +52,49 @@ SERIES = {
     "chi windows": _chi,
     "SDS windows": _sds,
 }
+
+
+def mesh_doubling(fit: db.Fit) -> float:
+    """The sd over draws of the log-likelihood's change when the mesh is doubled.
+
+    To first order, no posterior mean moves by more than this many posterior sds.
+    """
+    draws, measurement = fit.draws, Measurement(fit.observations, None)
+    rows = draws.parameters["coefficients"].values.reshape(-1, draws.expansion.size)
+    experiment, rows = measurement.experiment(draws.expansion), rows[:: len(rows) // 24]
+    with numerics():
+        values = [
+            measurement.likelihood(
+                draws.expansion, Discretisation(experiment, resolution), draws.log_share
+            ).values(rows)
+            for resolution in (draws.resolution, draws.resolution.refined(2))
+        ]
+    return float(np.std(values[0] - values[1], ddof=1))
+
+
+def published_figures(name: str, fit: db.Fit) -> dict[str, list[float]]:
+    """The posterior means that the data's README has figures for."""
+    places = {
+        "NGRIP log Ca": [3.8, 5.6],
+        "Irates": [2.1, 4.5, 6.8],
+        "VIX": [13.7, 17.6, 22.9],
+        "T-bill": [2.1, 4.2, 5.9],
+        "fish school": [-0.8, 0.0, 0.8],
+    }
+    found = {}
+    if name in places:
+        found = {"σ²": fit.sigma2(places[name]), "wells": fit.wells().positions}
+    elif name == "chi windows":
+        found = {
+            "F in kT": fit.free_energy([-125, -65, 5, 65, 115])
+            - fit.free_energy(175).data[..., None]
+        }
+    elif name == "SDS windows":
+        energy = fit.free_energy([5.7, 7.52, 10.26, 13.9]) - fit.free_energy(3.88).data[..., None]
+        found = {
+            "F in kcal/mol": energy * thermal_energy(300, "kcal/mol"),
+            "D": fit.diffusivity([12, 14, 16, 18]),
+        }
+    return {
+        key: draws.mean(("chain", "draw")).values.round(4).tolist() for key, draws in found.items()
+    }

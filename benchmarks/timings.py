@@ -131,6 +131,23 @@ def results(n: int) -> dict:
 
 
 def real_series(name: str) -> dict:
+    """It also writes the plot to out/real, and prints what can be compared with published figures."""
     seconds, fit = timed(db.fit, **real.SERIES[name](), progress=False)
-    found = fit.diagnostics
-    return {"cold s": seconds, "ok": found.ok, "elements": found.elements, "MB": peak_megabytes()}
+    found, megabytes = fit.diagnostics, peak_megabytes()
+    Path("out/real").mkdir(parents=True, exist_ok=True)
+    fit.plot().savefig(f"out/real/{name}.png")
+    print(
+        name,
+        f"{seconds:.0f} s",
+        real.published_figures(name, fit),
+        list(fit.check().causes),
+        flush=True,
+    )
+    return {
+        "cold s": seconds,
+        "MB": megabytes,
+        "ok": found.ok,
+        "elements": found.elements,
+        "unexplained": found.unexplained,
+        "mesh doubling": real.mesh_doubling(fit),
+    }
