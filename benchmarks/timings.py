@@ -131,7 +131,7 @@ def results(n: int) -> dict:
 
 
 def real_series(name: str) -> dict:
-    """It also writes the plot to out/real, and prints what can be compared with published figures."""
+    """It also writes the plot to out/real, and prints figures to compare with published ones."""
     seconds, fit = timed(db.fit, **real.SERIES[name](), progress=False)
     found, megabytes = fit.diagnostics, peak_megabytes()
     Path("out/real").mkdir(parents=True, exist_ok=True)

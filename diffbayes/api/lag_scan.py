@@ -47,7 +47,7 @@ class LagScan:
             row: dict[str, Any] = {"step": one.dt}
             draws = {"timescale": one.timescales(1), "diffusivity": np.exp(self._log_level(lag))}
             for name, values in draws.items():
-                quantiles = np.quantile(values, [0.5, 0.05, 0.95])
+                quantiles = np.quantile(np.asarray(values), [0.5, 0.05, 0.95])
                 row |= dict(zip((name, f"{name} 5%", f"{name} 95%"), quantiles, strict=True))
             rows[lag] = row | {"diagnostics": one.diagnostics.ok, "check": one.check().ok}
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("lag")
