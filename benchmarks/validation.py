@@ -4,7 +4,6 @@ python -m benchmarks.validation [STUDY...] [--seeds N]
 """
 
 import argparse
-import sys
 import time
 from functools import partial
 
@@ -72,7 +71,6 @@ def run(job: tuple[str, str, int]) -> dict:
     start = time.process_time()
     fit = case.fit(seed=seed)
     seconds = time.process_time() - start
-    print(f"{study}, {name}, seed {seed}: {seconds:.1f} s", file=sys.stderr)
     return {"name": name, "seed": seed, "seconds": seconds} | score(case, fit)
 
 

@@ -1,8 +1,11 @@
 """Running many fits, one process a core."""
 
 import os
+import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from typing import Any
 
@@ -19,6 +22,12 @@ def _start(free: Any) -> None:
     keep_compiled_code()
 
 
+def _logged(function: Callable[[Any], Any], item: Any) -> Any:
+    start, result = time.process_time(), function(item)
+    print(f"{item}: {time.process_time() - start:.1f} s", file=sys.stderr)
+    return result
+
+
 def on_all_cores(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
     """Results in order. Processes are renewed now and then, since compiled code piles up."""
     context, cores = get_context("spawn"), os.sched_getaffinity(0)
@@ -28,7 +37,7 @@ def on_all_cores(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterat
         for core in cores:
             free.put(core)
         with ProcessPoolExecutor(len(cores), context, _start, (free,)) as pool:
-            yield from pool.map(function, items[first : first + batch])
+            yield from pool.map(partial(_logged, function), items[first : first + batch])
 
 
 def in_new_process(function: Callable[..., Any], *args: Any, cores: int | None = None) -> Any:

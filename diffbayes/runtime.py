@@ -47,7 +47,7 @@ def keep_compiled_code() -> None:
     """Turn on JAX's cache on disk. It is a global setting, so only our own processes do this."""
     from platformdirs import user_cache_path
 
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(user_cache_path("diffbayes") / "jax"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 

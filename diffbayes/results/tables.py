@@ -77,7 +77,7 @@ def inference_data(
         for name, draws in parameters.items()
         if draws.std(("chain", "draw")).max() > 1e-9 * abs(draws).max()
     ]
-    groups = {
+    groups: dict[str, Any] = {
         "posterior": xr.Dataset(curves).merge(parameters[varying]),
         "sample_stats": posterior.draws.statistics,
     }

@@ -44,7 +44,10 @@ def covariance_root(information: np.ndarray, precision: np.ndarray) -> np.ndarra
     scale = (np.diag(information) + precision) ** -0.5
     scaled = scale[:, None] * (information + np.diag(precision)) * scale
     identity = np.eye(len(scale))
-    factor = np.linalg.cholesky(scaled + 1e-13 * identity)
+    try:
+        factor = np.linalg.cholesky(scaled + 1e-13 * identity)
+    except np.linalg.LinAlgError:  # rounding, when the curvature spans many decades
+        factor = np.linalg.cholesky(positive_part(scaled) + 1e-10 * identity)
     return scale[:, None] * solve_triangular(factor, identity, lower=True, check_finite=False).T
 
 
