@@ -18,7 +18,9 @@ from diffbayes.priors.coefficients import SHOULDER
 from diffbayes.priors.expansion import multipliers
 
 # Nothing in this prior depends on the data.
-PRIOR = db.WaveletPrior(scale=1.0, levels=5, warp=False, wide=(0.5, 0.7), bound_spread=0.7)
+PRIOR = db.WaveletPrior(
+    scale=1.0, levels=5, warp=False, wide=(0.5, 0.7), typical_bound=0.03, bound_spread=0.5
+)
 DT, LENGTH = 0.01, 1000
 POINTS = np.array([0.2, 0.5, 0.8])
 NAMES = [f"{curve}({x})" for curve in ("b", "σ²", "μ") for x in POINTS]
