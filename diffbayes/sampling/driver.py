@@ -37,6 +37,7 @@ class Sample(NamedTuple):
     error: float
 
 
+@np.errstate(over="ignore", invalid="ignore")  # a wild trial draw is dropped, and is no news
 def sample(
     problem: Problem, ensemble: Ensemble, draws: int | None, seed: int, hooks: Hooks
 ) -> Sample:
