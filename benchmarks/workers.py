@@ -24,7 +24,7 @@ def _start(free: Any) -> None:
 
 def _logged(function: Callable[[Any], Any], item: Any) -> Any:
     start, result = time.process_time(), function(item)
-    print(f"{item}: {time.process_time() - start:.1f} s", file=sys.stderr)
+    print(f"{item}: {time.process_time() - start:.1f} s, {result!s:.60}", file=sys.stderr)
     return result
 
 

@@ -62,6 +62,11 @@ def test_two_wells_on_a_short_arc_across_the_seam():
     assert energy == pytest.approx([2.5, -2.5], abs=1)
 
 
+def test_the_mode_search_does_not_leap_on_a_false_promise(oracle):
+    fit = cases.reference("bump", 185, 1000).fit()
+    assert fit.diagnostics.ok and fit.draws.parameters["bound"].median() < 1
+
+
 def test_winding_fails_the_diagnostics():
     angles = np.cumsum(np.random.default_rng(0).normal(2.0, 25.0, 5000))
     fit = db.fit(angles, 1.0, domain=(-180, 180), periodic=True, progress=False)

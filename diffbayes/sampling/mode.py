@@ -72,7 +72,7 @@ def find_mode(
         laplace = Laplace(quadratic, hyper, prior.unit_precision / prior.bounds(hyper) ** 2)
         shift = laplace.mean - center
         if shift @ quadratic.information @ shift < 6 and not unsettled:
-            if leapt or (far := _rougher_hyperparameters(quadratic, prior, hyper)) is None:
+            if leapt or (far := _rougher_hyperparameters(likelihood, laplace, prior)) is None:
                 break
             hyper, leapt = far, True
     return likelihood, laplace
@@ -149,16 +149,19 @@ def hyper_loss(
 
 
 def _rougher_hyperparameters(
-    quadratic: Quadratic, prior: CoefficientPrior, hyper: np.ndarray
+    likelihood: Likelihood, laplace: Laplace, prior: CoefficientPrior
 ) -> np.ndarray | None:
     """A clearly better optimum, if there is one. Fine structure is unseen from a small bound."""
-    starts = (np.where(np.tile(own, 2), [3.0, 3.0, -1.5, -1.5], hyper) for own in np.eye(2))
-    found = [hyper, *(_best_hyperparameters(quadratic, prior, start) for start in starts)]
-    try:
-        losses = np.array([hyper_loss(one, quadratic, prior)[0] for one in found])
-    except np.linalg.LinAlgError:
-        return None
-    return found[losses.argmin()] if losses.min() < losses[0] - 4 else None
+    quadratic, hyper, _ = laplace
+    for curve in np.eye(2):
+        start = np.where(np.tile(curve, 2), [3.0, 3.0, -1.5, -1.5], hyper)
+        far = _best_hyperparameters(quadratic, prior, start)
+        mean = Laplace(quadratic, far, prior.unit_precision / prior.bounds(far) ** 2).mean
+        # Far from its centre the quadratic may promise anything, so the likelihood must confirm it.
+        there, here = likelihood.values(np.array([mean, quadratic.center]))
+        if there - here > 10 + (far @ far - hyper @ hyper) / 2:
+            return far
+    return None
 
 
 def _best_hyperparameters(
