@@ -153,15 +153,24 @@ def _rougher_hyperparameters(
 ) -> np.ndarray | None:
     """A clearly better optimum, if there is one. Fine structure is unseen from a small bound."""
     quadratic, hyper, _ = laplace
+
+    def evidence(hyper: np.ndarray, center: np.ndarray) -> float:
+        precision = prior.unit_precision / prior.bounds(hyper) ** 2
+        volume = np.log(np.diag(covariance_root(quadratic.information, precision)) * precision**0.5)
+        penalty = (precision @ center**2 + hyper @ hyper) / 2
+        return likelihood.value_and_gradient(center)[0] - penalty + volume.sum()
+
+    best, to_beat = None, evidence(hyper, quadratic.center) + 4
     for curve in np.eye(2):
-        start = np.where(np.tile(curve, 2), [3.0, 3.0, -1.5, -1.5], hyper)
-        far = _best_hyperparameters(quadratic, prior, start)
-        mean = Laplace(quadratic, far, prior.unit_precision / prior.bounds(far) ** 2).mean
-        # Far from its centre the quadratic may promise anything, so the likelihood must confirm it.
-        there, here = likelihood.values(np.array([mean, quadratic.center]))
-        if there - here > 10 + (far @ far - hyper @ hyper) / 2:
-            return far
-    return None
+        own = np.tile(curve, 2)
+        far = _best_hyperparameters(quadratic, prior, np.where(own, [3, 3, -1.5, -1.5], hyper))
+        far = np.where(own, far, hyper)
+        if (far - hyper)[:2] @ curve > 1 and far[:2] @ curve > 1.6:
+            # Far from its centre the quadratic may promise anything, so the likelihood decides.
+            center = _maximise(likelihood, quadratic, prior.unit_precision / prior.bounds(far) ** 2)
+            if (found := evidence(far, center)) > to_beat:
+                best, to_beat = far, found
+    return best
 
 
 def _best_hyperparameters(

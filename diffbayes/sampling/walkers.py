@@ -16,6 +16,8 @@ from diffbayes.sampling.weights import efficiency
 _WARM_UP = 50
 # The efficiency of the weights that is enough after each fit of the stand-in.
 _ENOUGH = (0.6, 0.5, 0.4, 0.3, 0.2, 0.15)
+# Failing that, the best stand-in is still cheaper than exact gradients down to this.
+_LAST_RESORT = 0.08
 # A draw this far below the stand-in would swamp the fit, and is moved inwards first.
 _CLIFF = 12.0
 
@@ -54,20 +56,23 @@ class Walkers:
             0.5 * np.eye(HYPERPARAMETERS),
         )
         self.state = ensemble.start(self.size, rng)
-        self._tried = [(0.0, self.transport, self.state)]
+        self._tried = [(0.0, self.transport, self.state, self.surrogate)]
+        self._making_do = False
 
     @property
     def least_efficiency(self) -> float:
+        if self._making_do:
+            return _LAST_RESORT / 3
         # On a plateau the stand-in ignores σ², and the weights alone impose its lower bound.
         return 0.6 * _ENOUGH[len(self._lessons) - 1] if self.setting.plateau is None else 0.0
 
     def settle(self) -> None:
         """Warm up, and refit the stand-in until its weights are even."""
-        while not self.exact:
+        while not (self.exact or self._making_do):
             draws = self._warm_up()
             if self._lessons:
                 found = efficiency(self.log_weights(self.setting.on_plateau(draws)))
-                self._tried.append((found, self.transport, self.state))
+                self._tried.append((found, self.transport, self.state, self.surrogate))
                 if found > _ENOUGH[len(self._lessons) - 1]:
                     return
             self.refit(draws)
@@ -76,9 +81,11 @@ class Walkers:
     def refit(self, draws: np.ndarray) -> None:
         """Learn from the exact gradients at `draws`, and at those of the fit before."""
         if len(self._lessons) == len(_ENOUGH):
-            self.exact = True
-            found, transport, state = max(self._tried[1:], key=lambda tried: tried[0])
-            self.transport, self.state = (transport, state) if found > 0.05 else self._tried[0][1:]
+            best = max(self._tried, key=lambda tried: tried[0])
+            usable = best[0] > _LAST_RESORT
+            self.exact = self._making_do or not usable
+            self._making_do = True
+            _, self.transport, self.state, self.surrogate = best if usable else self._tried[0]
             return
         self._lessons.append(self.hooks.recall(lambda: self._lesson(draws)))
         lesson = map(np.concatenate, zip(*self._lessons[-2:], strict=True))
