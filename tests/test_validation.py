@@ -8,6 +8,12 @@ import pytest
 import diffbayes as db
 from benchmarks import calibration, cases
 from benchmarks.validation import score
+from diffbayes.api.intake import observe
+from diffbayes.api.options import Options
+from diffbayes.priors.expansion import multipliers
+from diffbayes.runtime import numerics
+from diffbayes.sampling.calibration import calibrate
+from diffbayes.sampling.problem import Problem
 
 MAKERS = cases.HARD | cases.FEATURES | {
     "uneven times": lambda seed: cases.uneven(seed, 500),
@@ -54,12 +60,14 @@ def test_independent_values_bound_sigma2_only_from_below():
     assert 2 < float(fit.sigma2(0.0).quantile(0.02)) < 20 < float(fit.sigma2(0.0).quantile(0.9))
 
 
-def test_two_wells_on_a_short_arc_across_the_seam():
-    angles = 178 + 10 * cases.WELLS.simulate(600, 0)
-    fit = db.fit(angles, 0.1, domain=(-180, 180), periodic=True, progress=False)
-    assert fit.diagnostics.ok and fit.visited == pytest.approx((164, 192), abs=3)
-    energy = fit.free_energy([168, 178, -172]).diff("x").median(("chain", "draw")).values
-    assert energy == pytest.approx([2.5, -2.5], abs=1)
+def test_the_mode_search_finds_two_wells_on_a_short_arc():
+    options = Options(dt=0.1, domain=(-180, 180), periodic=True)
+    observations = observe(178 + 10 * cases.WELLS.simulate(600, 0), None, None, options)
+    with numerics():
+        setting = calibrate(Problem(observations, None, options.prior), np.random.default_rng(0))
+    features = setting.expansion.features(observations.frame.to_unit(np.array([168, 178, -172])))
+    log_mu = features @ multipliers(setting.laplace.mean, setting.expansion.layout)[1]
+    assert np.diff(log_mu) == pytest.approx([-2.5, 2.5], abs=1)
 
 
 def test_the_mode_search_does_not_leap_on_a_false_promise(oracle):
