@@ -21,7 +21,7 @@ _HIGHEST_LEVEL = 20
 # ψ is tabulated at multiples of 2^-depth. Each further halving multiplies the rounding error of
 # the d-th derivative by 2^d, so the depth is at most _ROUNDING_BITS / d.
 _TABLE_DEPTH = 14
-_ROUNDING_BITS = 32
+_ROUNDING_BITS = 39
 
 
 @dataclass(frozen=True)
