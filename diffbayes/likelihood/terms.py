@@ -14,6 +14,7 @@ from jax import Array
 from diffbayes.generator import spectral
 from diffbayes.generator.filtering import Segments, States, forward_filter
 from diffbayes.generator.short_time import ShortSteps, short_density
+from diffbayes.runtime import on_accelerator
 
 # From the features of some points to log σ² and unnormalised log μ there, in internal units.
 CurveFunction = Callable[[np.ndarray], tuple[Array, Array]]
@@ -137,7 +138,12 @@ def log_likelihood(terms: Terms, curves: CurveFunction, share: Array, variance: 
         variance: That of the measurement error.
     """
     if terms.weight.ndim:
-        return jax.vmap(lambda one: log_likelihood(one, curves, share, variance))(terms).sum()
+
+        def window(one: Terms) -> Array:
+            return log_likelihood(one, curves, share, variance)
+
+        # Batched LAPACK calls wait on JAX's thread pool, which deadlocks when chains fill it.
+        return (jax.vmap(window)(terms) if on_accelerator() else jax.lax.map(window, terms)).sum()
     total = jnp.zeros(())
     if terms.mesh is not None:
         modes = terms.mesh.modes(curves)
