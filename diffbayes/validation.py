@@ -33,6 +33,13 @@ def one_of(value: Any, name: str, choices: Sequence[Any]) -> Any:
     return chosen
 
 
+def tails(probability: float) -> list[float]:
+    """The two quantiles of a central interval."""
+    if not 0 < probability < 1:
+        raise InputError(f"probability must lie between 0 and 1, not {probability!r}.")
+    return [(1 - probability) / 2, (1 + probability) / 2]
+
+
 def interval(value: Any, name: str) -> tuple[float, float]:
     try:
         low, high = map(float, value)

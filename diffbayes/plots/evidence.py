@@ -7,7 +7,7 @@ import xarray as xr
 
 from diffbayes.results.curves import Curves
 from diffbayes.results.posterior import Posterior
-from diffbayes.results.tables import tails
+from diffbayes.validation import tails
 
 # These mean nothing when σ² has only a lower bound.
 KINETIC_CURVES = ("drift", "sigma2", "diffusivity")

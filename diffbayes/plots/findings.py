@@ -9,8 +9,9 @@ from diffbayes.plots import evidence
 from diffbayes.plots.wording import estimate
 from diffbayes.results.diagnostics import LEAST_ESS, MOST_RHAT
 from diffbayes.results.posterior import Posterior
-from diffbayes.results.tables import CURVES, central_points, tails
+from diffbayes.results.tables import CURVES, central_points
 from diffbayes.sampling.calibration import TOLERANCE
+from diffbayes.validation import tails
 
 PROBABILITY = 0.9
 _MOST_DRAWS = 4000

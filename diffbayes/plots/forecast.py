@@ -9,9 +9,8 @@ from matplotlib.figure import Figure
 from diffbayes.plots import evidence, style
 from diffbayes.plots.panels import figure_of, panels
 from diffbayes.results.posterior import Posterior
-from diffbayes.results.tables import tails
 from diffbayes.runtime import numerics
-from diffbayes.validation import positive_number
+from diffbayes.validation import positive_number, tails
 
 _HORIZONS = 16
 # The process's own spread dwarfs that between draws, so few are needed.

@@ -12,9 +12,9 @@ from diffbayes.plots import style
 from diffbayes.plots.panels import figure_of, panels
 from diffbayes.results.residual_tests import _clipped
 from diffbayes.results.residuals import Residuals
-from diffbayes.results.tables import tails
 from diffbayes.results.verdict import Verdict
 from diffbayes.runtime import numerics
+from diffbayes.validation import tails
 
 _CHANCE = 0.95
 _SDS = float(ndtri((1 + _CHANCE) / 2))

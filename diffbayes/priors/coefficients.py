@@ -65,6 +65,10 @@ class CoefficientPrior(NamedTuple):
         log_scale = log_bound + self.log_weight - smoothness * self.log_rank
         return xp.sqrt(self.wide**2 + xp.exp(2 * log_scale))
 
+    def precision(self, normal: np.ndarray) -> np.ndarray:
+        """That of Gaussians which stand in for the coefficients."""
+        return self.unit_precision / self.bounds(normal) ** 2
+
     @property
     def unit_precision(self) -> np.ndarray:
         """The precision of a Gaussian that stands in for u."""

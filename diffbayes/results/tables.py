@@ -8,9 +8,9 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from diffbayes.errors import InputError
 from diffbayes.results.posterior import Posterior
 from diffbayes.sampling.convergence import rhat_and_ess
+from diffbayes.validation import tails
 
 CURVES = ("drift", "sigma2", "diffusivity", "density", "free_energy")
 
@@ -37,13 +37,6 @@ def describe(posterior: Posterior) -> str:
         f"({low:.6g}, {high:.6g}), from {posterior.diagnostics.transitions:,} transitions of "
         f"dt = {posterior.dt:.6g}{unit}: {chains} × {draws:,} draws."
     )
-
-
-def tails(probability: float) -> list[float]:
-    """The two quantiles of a central interval."""
-    if not 0 < probability < 1:
-        raise InputError(f"probability must lie between 0 and 1, not {probability!r}.")
-    return [(1 - probability) / 2, (1 + probability) / 2]
 
 
 def summarise(posterior: Posterior, x: ArrayLike | None, probability: float) -> pd.DataFrame:

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from diffbayes.errors import InputError
 from diffbayes.results.extrema import find_minima, highest_between, refine_minima
 from diffbayes.results.kinetics import neighbour_times
+from diffbayes.validation import tails
 
 if TYPE_CHECKING:
     from diffbayes.results.curves import Curves
@@ -56,8 +56,7 @@ class Wells:
 
     def table(self, probability: float = 0.9) -> pd.DataFrame:
         """Means and central intervals, over the draws that have `number` wells."""
-        if not 0 < probability < 1:
-            raise InputError(f"probability must lie between 0 and 1, not {probability!r}.")
+        levels = tails(probability)
         quantities = {
             f"well {well} position": self.positions.sel(well=well)
             for well in range(1, self.number + 1)
@@ -73,16 +72,15 @@ class Wells:
                         label = f"barrier {barrier} height from well {start}"
                     if name == "height" or start != end:
                         quantities[label] = array.sel(barrier=barrier, direction=direction)
-        tails = [(1 - probability) / 2, (1 + probability) / 2]
         chosen = self.counts.values == self.number
         rows = [
-            (draws.values[chosen].mean(), *np.quantile(draws.values[chosen], tails), draws.units)
+            (draws.values[chosen].mean(), *np.quantile(draws.values[chosen], levels), draws.units)
             for draws in quantities.values()
         ]
         return pd.DataFrame(
             rows,
             index=pd.Index(list(quantities), name="quantity"),
-            columns=["mean", *(f"{100 * tail:.4g}%" for tail in tails), "units"],
+            columns=["mean", *(f"{100 * tail:.4g}%" for tail in levels), "units"],
         )
 
     def __repr__(self) -> str:

@@ -187,5 +187,5 @@ def _with_plateau(setting: Setting) -> Setting:
     others = np.arange(len(center)) >= count
     flat = Quadratic(center * others, gradient * others, information * np.outer(others, others))
     hyper = setting.laplace.hyper * np.array([0, 1, 0, 1])
-    precision = setting.prior.unit_precision / setting.prior.bounds(hyper) ** 2
+    precision = setting.prior.precision(hyper)
     return replace(setting, laplace=Laplace(flat, hyper, precision), plateau=plateau)

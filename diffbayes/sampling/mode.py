@@ -61,7 +61,7 @@ def find_mode(
     """Alternate between the coefficients, the hyperparameters and the unexplained share."""
     quadratic, leapt = guess, False
     for _ in range(10):
-        precision = prior.unit_precision / prior.bounds(hyper) ** 2
+        precision = prior.precision(hyper)
         center = _maximise(likelihood, quadratic, precision)
         share = min((likelihood.unexplained(center) + 0.01) / count, _MOST_SHARE)
         change = np.log(share) - float(likelihood.log_share)
@@ -69,7 +69,7 @@ def find_mode(
             likelihood = likelihood._replace(log_share=jax.device_put(np.log(share)))
         quadratic = _curvature(likelihood, center, quadratic.information, precision)
         hyper = _best_hyperparameters(quadratic, prior, hyper)
-        laplace = Laplace(quadratic, hyper, prior.unit_precision / prior.bounds(hyper) ** 2)
+        laplace = Laplace(quadratic, hyper, prior.precision(hyper))
         shift = laplace.mean - center
         if shift @ quadratic.information @ shift < 6 and not unsettled:
             if leapt or (far := _rougher_hyperparameters(likelihood, laplace, prior)) is None:
@@ -155,7 +155,7 @@ def _rougher_hyperparameters(
     quadratic, hyper, _ = laplace
 
     def evidence(hyper: np.ndarray, center: np.ndarray) -> float:
-        precision = prior.unit_precision / prior.bounds(hyper) ** 2
+        precision = prior.precision(hyper)
         volume = np.log(np.diag(covariance_root(quadratic.information, precision)) * precision**0.5)
         penalty = (precision @ center**2 + hyper @ hyper) / 2
         return likelihood.value_and_gradient(center)[0] - penalty + volume.sum()
@@ -167,7 +167,7 @@ def _rougher_hyperparameters(
         far = np.where(own, far, hyper)
         if (far - hyper)[:2] @ curve > 1 and far[:2] @ curve > 1.6:
             # Far from its centre the quadratic may promise anything, so the likelihood decides.
-            center = _maximise(likelihood, quadratic, prior.unit_precision / prior.bounds(far) ** 2)
+            center = _maximise(likelihood, quadratic, prior.precision(far))
             if (found := evidence(far, center)) > to_beat:
                 best, to_beat = far, found
     return best

@@ -27,7 +27,7 @@ def first_guess(experiment: Experiment, expansion: Expansion, prior: Coefficient
         log_steps.append(np.log(window.step(middles)))
     count, log_step = np.array(counts), np.array(log_steps)
 
-    precision = prior.unit_precision / prior.bounds(FIRST_HYPER) ** 2
+    precision = prior.precision(FIRST_HYPER)
     center, information = np.zeros(len(precision)), np.zeros((len(precision),) * 2)
     function, curve = expansion.terms
 
