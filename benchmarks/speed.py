@@ -6,9 +6,11 @@ python -m benchmarks.speed [draws | features | sizes | results | command | real 
 import os
 import subprocess
 import sys
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import pandas as pd
 
@@ -25,12 +27,19 @@ def baseline(n: int = 10_000, cores: int = 1) -> float:
     return seconds
 
 
+def _measured(function: Callable[..., dict], *args: Any, cores: int | None = None) -> dict:
+    """A row is shown at once, since a section takes minutes."""
+    row = in_new_process(function, *args, cores=cores)
+    print(*args, {key: float(f"{value:.4g}") for key, value in row.items()}, file=sys.stderr)
+    return row
+
+
 def draws() -> pd.DataFrame:
     jobs = [(name, 10_000, 1) for name in cases.REFERENCE_NAMES]
     jobs += [("well", 10_000, 2), ("well", _LONG, 1), ("well", 100, 1)]
     gradients, rows = cases.reference_module("baseline").GRADIENTS_PER_EFFECTIVE_DRAW, {}
     for name, n, cores in jobs:
-        row = in_new_process(timings.effective_draw, name, n, cores=cores)
+        row = _measured(timings.effective_draw, name, n, cores=cores)
         rows[name, n, cores] = row | {
             "times cheaper": 1e3 * gradients * baseline(n) / row["draw ms"]
         }
@@ -41,9 +50,9 @@ def features() -> pd.DataFrame:
     """Gradients on one core. The longer series shows which of them are free of n."""
     rows = {}
     for name in timings.FEATURES:
-        row = in_new_process(timings.feature, name, 10_000, True, cores=1)
+        row = _measured(timings.feature, name, 10_000, True, cores=1)
         longer = 30_000 if name in ("uneven times", "noise") else 100_000
-        again = in_new_process(timings.feature, name, longer, False, cores=1)
+        again = _measured(timings.feature, name, longer, False, cores=1)
         rows[name] = row | {
             "in baseline gradients": row["gradient ms"] / 1e3 / baseline(),
             "longer n": longer,
@@ -55,7 +64,7 @@ def features() -> pd.DataFrame:
 
 def sizes() -> pd.DataFrame:
     lengths = (100, 10**4, 10**6, 10**7, 10**8)
-    return pd.DataFrame([in_new_process(timings.memory_mapped, n) for n in lengths], lengths)
+    return pd.DataFrame([_measured(timings.memory_mapped, n) for n in lengths], lengths)
 
 
 def results() -> pd.DataFrame:
@@ -85,7 +94,7 @@ def command() -> pd.DataFrame:
 
 def real() -> pd.DataFrame:
     names = list(timings.real.SERIES)
-    table = pd.DataFrame([in_new_process(timings.real_series, name) for name in names], names)
+    table = pd.DataFrame([_measured(timings.real_series, name) for name in names], names)
     return table.assign(**{"baseline gradients": table["cold s"] / baseline(cores=2)})
 
 

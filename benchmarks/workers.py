@@ -3,14 +3,14 @@
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 from typing import Any
 
 
-def pin(cores: Sequence[int]) -> None:
+def pin(cores: Iterable[int]) -> None:
     """Call before JAX starts its threads."""
     os.sched_setaffinity(0, cores)
 
@@ -42,6 +42,10 @@ def on_all_cores(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterat
 
 def in_new_process(function: Callable[..., Any], *args: Any, cores: int | None = None) -> Any:
     """With nothing imported or compiled, on the first `cores` cores."""
-    chosen = sorted(os.sched_getaffinity(0))[:cores]
-    with ProcessPoolExecutor(1, get_context("spawn"), pin, (chosen,)) as pool:
-        return pool.submit(function, *args).result()
+    allowed = os.sched_getaffinity(0)
+    pin(sorted(allowed)[:cores])  # the new process inherits them, before it imports JAX
+    try:
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            return pool.submit(function, *args).result()
+    finally:
+        pin(allowed)

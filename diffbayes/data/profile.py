@@ -1,4 +1,4 @@
-"""What the raw increments say before any fit: the local step, and the local rounding."""
+"""What the raw increments say before any fit: the local step, its duration, and the rounding."""
 
 from dataclasses import dataclass
 
@@ -41,6 +41,14 @@ def step_profile(data: Transitions) -> Profile:
         knots.append(place[members].mean())
         logs.append(np.log(max(_trimmed_mean(squares[members]), 1e-6 * overall)) / 2)
     return Profile(np.array(knots), np.array(logs), data.frame.periodic)
+
+
+def duration_profile(data: Transitions) -> Profile:
+    """The shortest step, by position. In an ice core, say, sampling depends on the state."""
+    pairs = data.sample
+    place, steps = np.r_[pairs.start, pairs.end], np.tile(pairs.steps, 2)
+    knots, least = np.transpose([(place[own].mean(), steps[own].min()) for own in _bins(place)])
+    return Profile(knots, np.log(least), data.frame.periodic)
 
 
 def rounding_profile(data: Transitions) -> Profile | None:

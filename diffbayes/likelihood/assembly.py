@@ -10,7 +10,7 @@ import numpy as np
 from diffbayes.bases.grading import Grading
 from diffbayes.bases.lagrange import interpolation
 from diffbayes.bases.splines import gauss_points, spline_design
-from diffbayes.data.profile import Profile
+from diffbayes.data.profile import Profile, duration_profile
 from diffbayes.data.transitions import Pairs, Transitions
 from diffbayes.generator.filtering import Segments, States
 from diffbayes.generator.short_time import build_short_steps
@@ -22,6 +22,7 @@ from diffbayes.likelihood.layout import (
     Resolution,
     Scale,
     Stretch,
+    constant,
     element_count,
     round_size,
 )
@@ -53,6 +54,10 @@ class Window:
             )
 
         return step
+
+    @cached_property
+    def duration(self) -> Scale:
+        return duration_profile(self.data)
 
     @cached_property
     def frequency(self) -> float:
@@ -185,19 +190,27 @@ class Part:
             Stretch.around(data.span, data.frame.periodic, window.step, experiment.detail, margin),
             step=window.graded(resolution.pilot),
         )
-        self.shortest = (self.stretch.in_steps.length / resolution.reach) ** 2
-        if self.shortest < 2.6 * np.median(steps) and self.stretch.in_steps.length < MOST_REACH:
-            # The expansion is least sure of steps that a mesh nearly reaches.
-            self.shortest = min(self.shortest, 0.999 * float(np.median(steps)))
-        if experiment.noisy:
+        self.shortest, duration = self._meshed_steps()
+        self.mesh = self.stretch.mesh(duration)
+
+    def _meshed_steps(self) -> tuple[float, Scale]:
+        """The shortest step that the mesh takes, and the duration that grades it, by position."""
+        stretch, reach, steps = self.stretch, self.resolution.reach, self.window.data.sample.steps
+        if self.experiment.noisy:
             # Noise smooths the state, so even the shortest step is resolved. But it also
             # inflates the observed steps, which understates the mesh needed.
-            self.shortest, duration = 0.0, 0.5 if resolution.pilot is None else 1.0
-        elif np.ptp(steps) < 1e-6 * steps[0] and steps[0] >= self.shortest:
-            duration = steps[0]
-        else:
-            duration = max(self.shortest, steps.min())
-        self.mesh = self.stretch.mesh(duration)
+            return 0.0, constant(0.5 if self.resolution.pilot is None else 1.0)
+        # The expansion is least sure of steps that a mesh nearly reaches.
+        within = min(1.6 * reach, MOST_REACH)
+        if np.ptp(steps) > 1e-6 * steps[0]:
+            local = self.window.duration
+            span = Grading(lambda x: stretch.step(x) * local(x) ** 0.5, stretch.low, stretch.high)
+            if span.length < within:
+                return 0.0, local
+        shortest, typical = (stretch.in_steps.length / reach) ** 2, float(np.median(steps))
+        if stretch.in_steps.length < within * np.sqrt(typical):
+            shortest = min(shortest, 0.999 * typical)
+        return shortest, constant(max(shortest, steps.min()))
 
     @property
     def elements(self) -> int:

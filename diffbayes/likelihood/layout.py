@@ -16,6 +16,10 @@ MOST_ELEMENTS = 384
 MOST_REACH = 130.0
 
 
+def constant(value: float) -> Scale:
+    return lambda x: np.full(np.shape(x), value)
+
+
 def round_size(size: float, least: int) -> int:
     """The next of 4, 6, 8, 12, 16, ...: few shapes occur, so compiled code is reused."""
     size = max(size, least)
@@ -87,13 +91,13 @@ class Stretch:
     def in_steps(self) -> Grading:
         return Grading(self.step, self.low, self.high)
 
-    def mesh(self, duration: float) -> Grading:
+    def mesh(self, duration: Scale) -> Grading:
         """Graded to resolve both the curves, and a step of this duration."""
-        return self._blend(np.sqrt(duration), 5.0)
+        return self._blend(lambda x: np.sqrt(duration(x)), 5.0)
 
     def table(self) -> Grading:
         """Graded to resolve the curves. It leans towards small steps, where σ varies fastest."""
-        return self._blend(self.in_steps.length / 32, 1.0)
+        return self._blend(constant(self.in_steps.length / 32), 1.0)
 
     def place(self, x: np.ndarray) -> np.ndarray:
         """Internal coordinates as points of this stretch."""
@@ -110,9 +114,9 @@ class Stretch:
     def grid(self, grading: Grading, nodes: int) -> np.ndarray:
         return grading.nodes(nodes)[:-1] if self.periodic else grading.nodes(nodes - 1)
 
-    def _blend(self, steps: float, details: float) -> Grading:
+    def _blend(self, steps: Scale, details: float) -> Grading:
         def scale(x: np.ndarray) -> np.ndarray:
-            return 1 / np.hypot(1 / (steps * self.step(x)), 1 / (details * self.detail(x)))
+            return 1 / np.hypot(1 / (steps(x) * self.step(x)), 1 / (details * self.detail(x)))
 
         return Grading(scale, self.low, self.high)
 
