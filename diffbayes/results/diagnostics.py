@@ -128,7 +128,7 @@ def _unidentified(sample: Sample) -> Iterator[str]:
 
 
 def _weak_upper_bound(sample: Sample) -> Iterator[str]:
-    """Where a well relaxes within a step, σ² has a long upper tail that the chains seldom visit."""
+    """Where a well relaxes within a step, σ² has a long upper tail, which the prior shapes."""
     expansion, problem = sample.setting.expansion, sample.setting.problem
     t = np.quantile(problem.sample.end, np.linspace(0.05, 0.95, 10))
     flat = sample.trace.coefficients.reshape(-1, sample.trace.coefficients.shape[-1])
@@ -138,8 +138,8 @@ def _weak_upper_bound(sample: Sample) -> Iterator[str]:
     if lean.max() > 0.4:
         yield (
             f"Near x = {problem.observations.frame.from_unit(t[lean.argmax()]):.3g} the data bound "
-            "σ² only weakly from above. Its band may end too low there, and its median is a better "
-            "estimate than its mean. More data, or more frequent data, would settle it."
+            "σ² only weakly from above, so its median is a better estimate than its mean. More "
+            "data, or more frequent data, would settle it."
         )
 
 

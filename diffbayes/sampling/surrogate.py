@@ -94,12 +94,7 @@ class SurrogateFitter:
                     )
                 )
 
-        def misfit(candidate: Surrogate) -> float:
-            error = np.nan_to_num(values - candidate(draws), nan=-1e300)
-            # Too low a stand-in gives a large weight, which is worse than a small one.
-            return np.mean(np.clip(error - np.median(error), -3, 10) ** 2)
-
-        return min(candidates, key=misfit)
+        return min(candidates, key=lambda candidate: misfit(values - candidate(draws)))
 
     def _least_squares(
         self,
@@ -139,6 +134,12 @@ class SurrogateFitter:
                 [np.pad(strengths, [(1, 0), (0, 0)]), np.pad(second[None], [(0, 2), (0, 0)])]
             ),
         )
+
+
+def misfit(log_weights: np.ndarray) -> float:
+    """Too low a stand-in gives a large weight, which is worse than a small one."""
+    error = np.nan_to_num(log_weights, nan=-1e300)
+    return float(np.mean(np.clip(error - np.median(error), -3, 10) ** 2))
 
 
 def _fit_ridges(

@@ -9,6 +9,7 @@ from diffbayes.priors.coefficients import HYPERPARAMETERS
 from diffbayes.sampling.calibration import Setting
 from diffbayes.sampling.chains import State, Trace, Tuning
 from diffbayes.sampling.ensemble import Ensemble
+from diffbayes.sampling.stand_in import first_stand_in
 from diffbayes.sampling.surrogate import SurrogateFitter
 from diffbayes.sampling.transport import Transport
 from diffbayes.sampling.weights import efficiency
@@ -44,19 +45,20 @@ class Walkers:
         laplace, prior = setting.laplace, setting.prior
         self.size, self.exact, self.acceptance = len(prior.wide), False, 0.8
         self._fitter = SurrogateFitter(setting.expansion, self.size, setting.problem.sample.end)
-        self.surrogate = self._fitter.plain(laplace.quadratic, laplace.precision)
+        surrogate = self._fitter.plain(laplace.quadratic, laplace.precision)
+        self.stand_in = first_stand_in(setting, surrogate)
         self._precision = laplace.precision
         self._lessons: list[list[np.ndarray]] = []
         self.transport = Transport(
             prior,
-            self.surrogate.quadratic.information,
-            self.surrogate.quadratic.linear,
+            surrogate.quadratic.information,
+            surrogate.quadratic.linear,
             prior.unit_precision,
             laplace.hyper,
             0.5 * np.eye(HYPERPARAMETERS),
         )
         self.state = ensemble.start(self.size, rng)
-        self._tried = [(0.0, self.transport, self.state, self.surrogate)]
+        self._tried = [(0.0, self.transport, self.state, self.stand_in)]
         self._making_do = False
 
     @property
@@ -72,7 +74,7 @@ class Walkers:
             draws = self._warm_up()
             if self._lessons:
                 found = efficiency(self.log_weights(self.setting.on_plateau(draws)))
-                self._tried.append((found, self.transport, self.state, self.surrogate))
+                self._tried.append((found, self.transport, self.state, self.stand_in))
                 if found > _ENOUGH[len(self._lessons) - 1]:
                     return
             self.refit(draws)
@@ -85,12 +87,12 @@ class Walkers:
             usable = best[0] > _LAST_RESORT
             self.exact = self._making_do or not usable
             self._making_do = True
-            _, self.transport, self.state, self.surrogate = best if usable else self._tried[0]
+            _, self.transport, self.state, self.stand_in = best if usable else self._tried[0]
             return
         self._lessons.append(self.hooks.recall(lambda: self._lesson(draws)))
         lesson = map(np.concatenate, zip(*self._lessons[-2:], strict=True))
-        self.surrogate = self._fitter.fit(self.surrogate, self._precision, *lesson)
-        quadratic = self.surrogate.quadratic
+        self.stand_in = self.stand_in.refitted(self._fitter, self._precision, *lesson)
+        quadratic = self.stand_in.surrogate.quadratic
         self.transport = self.transport._replace(
             information=quadratic.information, linear=quadratic.linear
         )
@@ -109,7 +111,7 @@ class Walkers:
         seed, tuning = self.rng.integers(2**62, size=2), Tuning(rate, self.acceptance)
 
         def step() -> list[np.ndarray]:
-            target: Any = self.setting.likelihood if self.exact else self.surrogate
+            target: Any = self.setting.likelihood if self.exact else self.stand_in
             state, trace = self.ensemble.run(
                 self.state, draws, tuning, self.transport, target, seed
             )
@@ -121,7 +123,7 @@ class Walkers:
 
     def log_weights(self, draws: np.ndarray) -> np.ndarray:
         values = self.hooks.recall(lambda: [self.setting.likelihood.values(draws)])[0]
-        return values - self.surrogate(draws)
+        return values - self.stand_in.values(draws)
 
     def spread_out(self, draws: np.ndarray) -> np.ndarray:
         """As many of some rows as a fit of the stand-in needs."""
@@ -161,7 +163,7 @@ class Walkers:
             gradients[:, : len(self.setting.plateau)] = 0
             return [draws, values, gradients]
         values, gradients = likelihood.values_and_gradients(draws)
-        excess = values - self.surrogate(draws)
+        excess = values - self.stand_in.values(draws)
         best = np.argsort(np.nan_to_num(-excess, nan=np.inf))[: len(draws) // 2]
         anchor, level = draws[best].mean(axis=0), np.median(excess[best])
         for _ in range(6):
@@ -169,5 +171,5 @@ class Walkers:
                 break
             draws[low] += 0.35 * (anchor - draws[low])
             values[low], gradients[low] = likelihood.values_and_gradients(draws[low])
-            excess = values - self.surrogate(draws)
+            excess = values - self.stand_in.values(draws)
         return [draws, values, gradients]
