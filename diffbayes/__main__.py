@@ -1,8 +1,6 @@
 """`python -m diffbayes`."""
 
-import sys
-
-from diffbayes.cli import main
+from diffbayes.cli import run_process
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run_process()

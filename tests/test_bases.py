@@ -4,7 +4,7 @@ import pytest
 from diffbayes.bases import lagrange
 from diffbayes.bases.grading import Grading
 from diffbayes.bases.splines import SplineWavelets, gauss_points, spline_design, spline_stencil
-from diffbayes.bases.warp import Warp, choose_warp
+from diffbayes.bases.warp import Warp, choose_warp, focus_on_arc
 
 both_shapes = pytest.mark.parametrize("periodic", [False, True])
 
@@ -70,3 +70,14 @@ def test_only_skewed_steps_are_warped():
     warp = choose_warp(skewed[:-1], skewed[1:])
     assert np.corrcoef(warp(skewed), even)[0, 1] > 0.98
     assert warp.inverse(warp(skewed)) == pytest.approx(skewed, abs=1e-12)
+
+
+@pytest.mark.parametrize("center", [0.01, 0.5, 0.97])
+def test_a_short_arc_is_magnified_and_the_circle_stays_whole(center):
+    warp = focus_on_arc((center + np.linspace(-0.03, 0.03, 50)) % 1)
+    t = np.linspace(0, 1, 101)
+    assert np.ptp(warp(center + np.array([-0.03, 0.03]))) == pytest.approx(0.4)
+    assert warp(t)[[0, -1]] == pytest.approx([0, 1], abs=1e-12)
+    assert warp.inverse(warp(t)) == pytest.approx(t, abs=1e-12)
+    assert warp.slope(t) == pytest.approx((warp(t + 1e-6) - warp(t - 1e-6)) / 2e-6, rel=1e-6)
+    assert focus_on_arc(t[:50]).is_identity

@@ -65,12 +65,12 @@ def test_other_files_are_refused(well_fit, tmp_path):
 
 
 def test_a_failed_save_keeps_the_old_file(well_fit, tmp_path, monkeypatch):
-    def fail(self, path, **_):
-        Path(path).write_text("half")
+    def fail(self, store):
+        store.set_attribute("half", 1)
         raise OSError("no space")
 
     (tmp_path / "fit.nc").write_text("old")
-    monkeypatch.setattr(xr.Dataset, "to_netcdf", fail)
+    monkeypatch.setattr(xr.Dataset, "dump_to_store", fail)
     with pytest.raises(OSError, match="no space"):
         well_fit.save(tmp_path / "fit.nc")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

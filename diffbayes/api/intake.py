@@ -102,7 +102,9 @@ def _check_noisy_domain(low: float, high: float, domain: tuple[float, float]) ->
 def _check_size(observations: Observations, options: Options) -> None:
     rows = sum(map(len, observations.series))
     if options.noise:
-        _refuse_past(rows, MOST_UNCOMPRESSED, "values with noise", "Fit a part, or use a lag")
+        _refuse_past(
+            rows, MOST_UNCOMPRESSED, "values with noise", "Fit a part, or keep every few rows"
+        )
     if observations.count < LEAST_TRANSITIONS * options.lag:
         raise _too_short(options.lag)
     windows = observations.windows

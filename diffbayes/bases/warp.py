@@ -1,4 +1,4 @@
-"""A monotone map of [0, 1] that gives skewed or heavy-tailed data an even resolution."""
+"""Monotone maps of [0, 1] that give skewed, heavy-tailed or narrow data an even resolution."""
 
 from dataclasses import dataclass
 
@@ -31,12 +31,54 @@ class Warp:
     def slope(self, t: np.ndarray) -> np.ndarray:
         return 1 / (np.hypot(t - self.center, self.width) * self._ends()[1])
 
-    def log_slope_derivative(self, t: np.ndarray) -> np.ndarray:
+    def log_jacobian(self, t: np.ndarray) -> np.ndarray:
+        """What the warp adds to log μ. The series describe the warped process."""
+        return np.log(self.slope(t))
+
+    def log_jacobian_slope(self, t: np.ndarray) -> np.ndarray:
         return (self.center - t) / ((t - self.center) ** 2 + self.width**2)
 
     def _ends(self) -> tuple[float, float]:
         start, end = np.arcsinh((np.array([0.0, 1.0]) - self.center) / self.width)
         return start, end - start
+
+
+class CircleWarp(Warp):
+    """A Möbius map of the circle, which magnifies the arc about `center` by 1 / `width`.
+
+    It only moves the wavelets. With its Jacobian, σ² would be centred on huge values off the arc.
+    """
+
+    def __call__(self, t: np.ndarray) -> np.ndarray:
+        return self._magnify(t, self.width) - self._magnify(np.zeros(()), self.width)
+
+    def inverse(self, w: np.ndarray) -> np.ndarray:
+        return self._magnify(w + self._magnify(np.zeros(()), self.width), 1 / self.width)
+
+    def slope(self, t: np.ndarray) -> np.ndarray:
+        angle = np.pi * (t - self.center)
+        return self.width / ((self.width * np.cos(angle)) ** 2 + np.sin(angle) ** 2)
+
+    def log_jacobian(self, t: np.ndarray) -> np.ndarray:
+        return np.zeros(np.shape(t))
+
+    log_jacobian_slope = log_jacobian
+
+    def _magnify(self, t: np.ndarray, width: float) -> np.ndarray:
+        turns = np.round(t - self.center)
+        angle = np.pi * (t - self.center - turns)
+        return self.center + turns + np.arctan2(np.sin(angle), width * np.cos(angle)) / np.pi
+
+
+def focus_on_arc(values: np.ndarray) -> Warp:
+    """The identity, unless the values keep to a short arc. That then gets 40% of the circle."""
+    ordered = np.sort(values)
+    gaps = np.diff(ordered, prepend=ordered[-1] - 1)
+    half = (1 - gaps.max()) / 2 + 1e-9
+    if half > 1 / 6:
+        return Warp()
+    center = (ordered[gaps.argmax()] + half) % 1.0
+    return CircleWarp(float(center), float(np.tan(np.pi * half) / np.tan(0.2 * np.pi)))
 
 
 def focus(values: np.ndarray) -> Warp:

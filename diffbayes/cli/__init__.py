@@ -1,5 +1,5 @@
 """The `diffbayes` command."""
 
-from diffbayes.cli.commands import main
+from diffbayes.cli.commands import main, run_process
 
-__all__ = ["main"]
+__all__ = ["main", "run_process"]

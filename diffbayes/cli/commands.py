@@ -1,5 +1,6 @@
 """Choosing a command, and turning what stops it into an exit status."""
 
+import gc
 import sys
 import traceback
 from collections.abc import Sequence
@@ -15,6 +16,14 @@ _COMMANDS = {
     "simulate": "write a path of a known diffusion",
     "run": "run the jobs of a configuration file",
 }
+
+
+def run_process() -> None:
+    """The command as a whole process. Collecting among JAX's many objects would cost a second."""
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -46,7 +46,7 @@ class WaveletPrior:
         scale: The σ² that the prior is centred on. None takes it from the increments.
         wide: The bound of the constant of log σ⁻², and one added to the linear and quadratic
             terms of log μ. They free the level of σ² and a Gaussian μ from the learned bound.
-        warp: Whether skewed or heavy-tailed data may be mapped through a smooth warp first.
+        warp: Whether skewed, heavy-tailed or narrow data may go through a smooth warp first.
         local_bounds: Whether each uniform coefficient learns its own factor on a learned bound.
             Otherwise the one largest coefficient sets the bound of all, and sampling is slower.
     """
@@ -111,7 +111,7 @@ class WaveletPrior:
         wide = np.zeros(expansion.size)
         wide[(curve == 0) & (function == 0)] = self.wide[0]
         wide[(curve == 1) & (function <= (3 if frame.periodic else 2))] = self.wide[1]
-        if not warp.is_identity:
+        if not (warp.is_identity or frame.periodic):
             # So that a constant σ² in x, or any power of x, is as free as one constant in w.
             wide[(curve == 0) & (function == 1)] = self.wide[0]
         sharpness = 0.0 if self.distribution == "uniform" else _TRUNCATION_SDS

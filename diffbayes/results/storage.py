@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from xarray.backends import H5NetCDFStore
 
 from diffbayes.bases.daubechies import DaubechiesBasis
 from diffbayes.bases.splines import SplineWavelets
-from diffbayes.bases.warp import Warp
+from diffbayes.bases.warp import CircleWarp, Warp
 from diffbayes.data.bias import Harmonic
 from diffbayes.data.frame import Frame
 from diffbayes.data.observations import Bias, Observations, TabulatedBias
@@ -24,7 +25,8 @@ from diffbayes.results.draws import Draws
 from diffbayes.results.posterior import Posterior
 from diffbayes.saving import replacing
 
-FORMAT_VERSION = 1
+# Version 2 added the warp of a circle, and changed nothing that version 1 holds.
+FORMAT_VERSION = 2
 _BASES: dict[str, Any] = {"splines": SplineWavelets, "daubechies": DaubechiesBasis}
 _STATISTICS = ["diverging", "acceptance_rate", "n_steps"]
 
@@ -52,8 +54,9 @@ def write_fit(posterior: Posterior, path: str | os.PathLike[str]) -> None:
         "diffbayes_version": draws.version,
         "description": json.dumps(description, default=lambda number: number.item()),
     }
-    with replacing(path) as partial:
-        dataset.to_netcdf(partial, engine="h5netcdf")
+    # `to_netcdf` would import Dask, where it is installed, only to choose a lock.
+    with replacing(path) as partial, H5NetCDFStore.open(str(partial), "w", lock=False) as store:
+        dataset.dump_to_store(store)
 
 
 def read_fit(path: str | os.PathLike[str]) -> tuple[Draws, Observations, Diagnostics, Any]:
@@ -76,11 +79,12 @@ def read_fit(path: str | os.PathLike[str]) -> tuple[Draws, Observations, Diagnos
     dataset.attrs = {}
     basis, warp, log_scale, *terms = described["expansion"]
     basis = _BASES[described["basis"]](*(tuple(v) if isinstance(v, list) else v for v in basis))
+    on_arc = described["frame"]["periodic"] and not Warp(*warp).is_identity
     names = [name for name in ("coefficients", "bound", "smoothness", "noise") if name in dataset]
     draws = Draws(
         dataset[names],
         dataset[_STATISTICS],
-        Expansion(basis, Warp(*warp), log_scale, *map(tuple, terms)),
+        Expansion(basis, (CircleWarp if on_arc else Warp)(*warp), log_scale, *map(tuple, terms)),
         Resolution(**described["resolution"]),
         described["log_share"],
         made_by,

@@ -10,7 +10,7 @@ from diffbayes.likelihood.assembly import Discretisation
 from diffbayes.likelihood.layout import MOST_ELEMENTS, MOST_REACH, Resolution
 from diffbayes.priors.coefficients import CoefficientPrior
 from diffbayes.priors.expansion import Expansion, multipliers
-from diffbayes.priors.wavelet import DEFAULT_LEVELS, WaveletPrior
+from diffbayes.priors.wavelet import WaveletPrior
 from diffbayes.sampling.mode import Laplace, find_mode
 from diffbayes.sampling.problem import Problem
 from diffbayes.sampling.start import FIRST_HYPER, first_guess
@@ -83,7 +83,9 @@ class Setting:
         if not self.problem.chooses_levels or self.levels >= self.problem.most_levels:
             return False
         # Heavy-tailed steps overstate the evidence for detail.
-        if self.likelihood.unexplained(self.laplace.mean) > 0.003 * self.problem.observations.count:
+        observations = self.problem.observations
+        unexplained = self.likelihood.unexplained(self.laplace.mean) * observations.lag
+        if unexplained > 0.003 * observations.count:
             return False
         ranks = self.expansion.basis.ranks[self.expansion.terms[0]]  # type: ignore[union-attr]
         finest = np.flatnonzero(ranks == ranks.max())
@@ -119,11 +121,10 @@ def calibrate(
     problem: Problem,
     rng: np.random.Generator,
     resolution: Resolution = _COARSEST,
-    levels: int = DEFAULT_LEVELS,
+    levels: int | None = None,
 ) -> Setting:
     """Refine from `resolution` and `levels` until neither limits the answer."""
-    # Data on a short arc of a circle need finer cells to have a few of their own.
-    levels = min(max(levels, int(np.ceil(np.log2(5 / problem.coverage)))), problem.most_levels)
+    levels = levels or problem.first_levels
     setting, accurate = _refine(problem, rng, resolution, levels, _MOST_ROUNDS)
     while accurate and setting.wants_level:
         richer, accurate = _refine(
@@ -157,7 +158,7 @@ def _fit_mode(
     expansion, prior = problem.model(levels)
     experiment = problem.experiment(expansion)
     discretisation = Discretisation(experiment, resolution)
-    if problem.noise and levels <= DEFAULT_LEVELS and discretisation.elements > MOST_ELEMENTS:
+    if problem.noise and levels <= problem.first_levels and discretisation.elements > MOST_ELEMENTS:
         raise InputError(
             f"With noise, these steps are too small for their range: they need "
             f"{discretisation.elements:,} finite elements, past the limit of {MOST_ELEMENTS}. "

@@ -56,8 +56,9 @@ def advance(
     HMC's trajectories have one length in time for all chains that share `seeds[0]`, so that they
     can run in lockstep.
     """
-    unit_mass = jnp.ones(len(state.position))
+    unit_mass, whiten = jnp.ones(len(state.position)), jax.jit(transport.whitening)
 
+    @jax.jit  # traced once, though it is used in three places
     def log_density(whitening: Whitening, position: Array) -> Array:
         coefficients, log_prior = whitening(position)
         value = log_prior + likelihood(coefficients)
@@ -69,7 +70,7 @@ def advance(
 
         # This proposal keeps a standard normal, which therefore divides the target.
         proposed = memory * latent + jnp.sqrt(1 - memory**2) * fresh
-        other = transport.whitening(proposed)
+        other = whiten(proposed)
         ratio = log_density(other, position) - current + (proposed @ proposed - latent @ latent) / 2
         latent, whitening = jax.tree.map(
             lambda new, old: jnp.where(ratio > threshold, new, old),
@@ -107,7 +108,7 @@ def advance(
         jnp.maximum(1.6 * uniform[0] - 0.7, 0),
         jnp.log(uniform[1]),
     )
-    whitening = transport.whitening(state.latent)
+    whitening = whiten(state.latent)
     carry = state, whitening, log_density(whitening, state.position)
     carry, trace = jax.lax.scan(draw, carry, random)
     return carry[0], trace

@@ -6,6 +6,8 @@ import numpy as np
 from scipy import fft
 from scipy.special import ndtri
 
+from diffbayes.runtime import parallel_map
+
 
 class Convergence(NamedTuple):
     """The worst value over the quantities."""
@@ -28,6 +30,15 @@ def rhat_and_ess(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     When a chain is a row of short chains that set out from one point, this R-hat compares the
     rows, as the nested R-hat of Margossian and others (2024) does.
     """
+    # Small groups stay in the cache, and share the cores.
+    groups = parallel_map(_rhat_and_ess, np.array_split(values, -(-len(values) // 12)))
+    rhat, ess, fixed = map(np.concatenate, zip(*groups, strict=True))
+    if fixed.all():
+        return np.full(len(values), np.inf), np.ones(len(values))
+    return rhat, ess
+
+
+def _rhat_and_ess(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     half = values.shape[2] // 2
     split = np.concatenate([values[..., :half], values[..., -half:]], axis=1)
     scores = _normal_scores(split)
@@ -36,9 +47,7 @@ def rhat_and_ess(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rhat, ess = np.maximum(_rhat(scores), _rhat(folded)), _ess(scores)
     # A quantity that the prior fixes has nothing to converge to.
     fixed = np.ptp(split, axis=(1, 2)) == 0
-    if fixed.all():
-        return np.full(len(values), np.inf), np.ones(len(values))
-    return np.where(fixed, 1.0, rhat), np.where(fixed, split[0].size, ess)
+    return np.where(fixed, 1.0, rhat), np.where(fixed, split[0].size, ess), fixed
 
 
 def _normal_scores(values: np.ndarray) -> np.ndarray:

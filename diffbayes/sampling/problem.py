@@ -7,14 +7,14 @@ from typing import Literal
 import jax
 import numpy as np
 
-from diffbayes.bases.warp import Warp, choose_warp, focus
+from diffbayes.bases.warp import Warp, choose_warp, focus, focus_on_arc
 from diffbayes.data.observations import Observations
 from diffbayes.data.profile import rounding_profile, step_profile
 from diffbayes.data.transitions import Pairs
 from diffbayes.likelihood.assembly import Discretisation, Experiment, Window
 from diffbayes.priors.coefficients import CoefficientPrior
 from diffbayes.priors.expansion import Expansion
-from diffbayes.priors.wavelet import MOST_LEVELS, PaperPrior, WaveletPrior
+from diffbayes.priors.wavelet import DEFAULT_LEVELS, MOST_LEVELS, PaperPrior, WaveletPrior
 from diffbayes.sampling.target import Likelihood
 
 
@@ -74,6 +74,11 @@ class Problem(Measurement):
     def chooses_levels(self) -> bool:
         return isinstance(self.prior, WaveletPrior) and self.prior.levels is None
 
+    @property
+    def first_levels(self) -> int:
+        """Data in a small part of the domain need finer cells to have a few of their own."""
+        return min(max(DEFAULT_LEVELS, int(np.ceil(np.log2(5 / self.coverage)))), self.most_levels)
+
     @cached_property
     def most_levels(self) -> int:
         """No cell is narrower than the rounding, or the curves would grow a comb on its lattice."""
@@ -87,10 +92,10 @@ class Problem(Measurement):
     @cached_property
     def coverage(self) -> float:
         """The share of the wavelets' coordinate that the data occupy."""
-        spans = np.array([window.data.span for window in self.windows])
+        spans = self._warp(np.array([window.data.span for window in self.windows]))
         if self.observations.frame.periodic:
             return min(float(np.ptp(spans, axis=1).sum()), 1.0)
-        return float(np.ptp(self._warp(spans)))
+        return float(np.ptp(spans))
 
     def model(self, levels: int) -> tuple[Expansion, CoefficientPrior]:
         """The curves' expansion and the prior. An inferred noise is the last coefficient."""
@@ -106,8 +111,10 @@ class Problem(Measurement):
         allowed = isinstance(self.prior, WaveletPrior) and self.prior.warp
         # Under a bias, the steps and their spread tell of the bias and not of the process.
         biased = any(bias is not None for bias in self.observations.biases)
-        if not allowed or self.observations.frame.periodic:
+        if not allowed:
             return Warp()
+        if self.observations.frame.periodic:
+            return focus_on_arc(self.sample.end)
         return focus(self.sample.end) if biased else choose_warp(self.sample.start, self.sample.end)
 
     @cached_property
@@ -117,5 +124,5 @@ class Problem(Measurement):
         for window in self.windows:
             ends = window.data.sample.end
             ends = ends[:: -(-len(ends) // 500)]
-            logs.append(2 * np.log(window.step(ends) * self._warp.slope(ends)).mean())
+            logs.append(2 * np.mean(np.log(window.step(ends)) + self._warp.log_jacobian(ends)))
         return float(np.mean(logs))
