@@ -28,6 +28,12 @@ class Pairs(NamedTuple):
     def select(self, which: np.ndarray | slice) -> "Pairs":
         return Pairs(*(column[which] for column in self))
 
+    def linked(self) -> "Pairs":
+        """With pairs of no weight put in, so that each begins where the last one ended."""
+        gaps = np.flatnonzero(self.start[1:] != self.end[:-1]) + 1
+        links = self.end[gaps - 1], self.start[gaps], self.steps[gaps], 0.0
+        return Pairs(*(np.insert(old, gaps, new) for old, new in zip(self, links, strict=True)))
+
     @staticmethod
     def join(parts: Iterable["Pairs"]) -> "Pairs":
         empty = Pairs(*np.empty((4, 0)))

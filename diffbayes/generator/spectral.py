@@ -73,6 +73,12 @@ def pair_density(
     return terms.sum(axis=-1) * modes.density(log_mu_end)
 
 
+def chain_density(modes: Modes, points: AnyArray, log_mu_end: Array, steps: AnyArray) -> Array:
+    """p from each point to the next, in half the work of as many pairs."""
+    values = points @ modes.vectors
+    return (values[:-1] * modes.decay(steps) * values[1:]).sum(axis=-1) * modes.density(log_mu_end)
+
+
 def matrix_density(
     modes: Modes, start: AnyArray, end: AnyArray, log_mu_end: Array, steps: AnyArray
 ) -> Array:

@@ -27,6 +27,10 @@ from diffbayes.likelihood.layout import (
     round_size,
 )
 from diffbayes.likelihood.segments import cut_segments
+from diffbayes.runtime import on_accelerator
+
+# The transitions in a group of a chain. Their arrays fit in a CPU's cache.
+_LINKS = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,6 +140,7 @@ class Discretisation:
         short = max(summary.short.size for summary in summaries)
         table = max(part.table_cells for part in self.parts) if short else 0
         starts = max(min(len(part.window.data.starts), 256) for part in self.parts)
+        groups = _chain_groups([summary.pairs for summary in summaries])
         result = []
         for part, summary in zip(self.parts, summaries, strict=True):
             terms = t.Terms(np.asarray(self.experiment.weight))
@@ -145,7 +150,10 @@ class Discretisation:
             if grids:
                 count = grids if grids < 3 else round_size(grids, 4)
                 terms = terms._replace(grid=part.grid_term(self.elements, summary, count))
-            if pairs:
+            if groups:
+                padded = part.pad(summary.pairs.linked(), groups * _LINKS)
+                terms = terms._replace(chain=part.chain_term(self.elements, padded))
+            elif pairs:
                 padded = part.pad(summary.pairs, round_size(pairs, 32))
                 terms = terms._replace(pairs=part.pair_term(self.elements, padded))
             if short:
@@ -173,6 +181,18 @@ class Discretisation:
             )
             for part, grid, own in zip(self.parts, grids, segments, strict=True)
         ]
+
+
+def _chain_groups(windows: list[Pairs]) -> int:
+    """How many groups hold each window's pairs as one chain, or 0 where that gains nothing."""
+    pairs, links = (
+        max(sizes) for sizes in zip(*((p.size, p.linked().size) for p in windows), strict=True)
+    )
+    if on_accelerator() or pairs <= 2 * _LINKS or links > 1.5 * pairs:
+        return 0
+    # Padding is dear here, so the sizes lie closer together than elsewhere.
+    unit = max(round_size(links / _LINKS, 1) // 12, 1)
+    return unit * -(-links // (unit * _LINKS))
 
 
 class Part:
@@ -265,6 +285,14 @@ class Part:
         start, end = (self.design(elements, x) for x in pairs[:2])
         tally = t.Tally(pairs.weights, self.window.floor(pairs.end))
         return t.PairTerm(self.sites(pairs.end), start, end, pairs.steps, tally)
+
+    def chain_term(self, elements: int, pairs: Pairs) -> t.ChainTerm:
+        start, end, steps, weights = (column.reshape(-1, _LINKS) for column in pairs)
+        points = self.design(elements, np.column_stack([start[:, 0], end]).ravel())
+        tally = t.Tally(weights, self.window.floor(end))
+        return t.ChainTerm(
+            self.sites(pairs.end), points.reshape(len(end), _LINKS + 1, -1), steps, tally
+        )
 
     def short_term(self, cells: int, pairs: Pairs) -> t.ShortTerm:
         breaks = self.stretch.table().nodes(cells)

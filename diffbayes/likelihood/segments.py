@@ -11,8 +11,11 @@ import numpy as np
 from diffbayes.data.transitions import Transitions
 from diffbayes.generator.filtering import Segments
 from diffbayes.likelihood.layout import Stretch, round_size
+from diffbayes.runtime import on_accelerator
 
-_GROUP = 16_384
+# Observations filtered at a time: what a CPU's cache holds, and what fills an accelerator.
+_GROUP = 4096
+_ACCELERATOR_GROUP = 16_384
 
 
 def whole_runs(data: Transitions) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -38,7 +41,7 @@ def cut_segments(
     length = min(8 * lead, round_size(max(len(v) for own in runs for v, _ in own), 4))
     rows = [_rows(own, length, lead, stationary) for own in runs]
     most = max(len(own[0]) for own in rows)
-    groups = -(-most * length // _GROUP)
+    groups = -(-most * length // (_ACCELERATOR_GROUP if on_accelerator() else _GROUP))
     width = 8 * -(-most // (8 * groups))
     even = max(np.ptp(own[1], axis=0).max() for own in rows) < 1e-9
 

@@ -4,7 +4,7 @@ Gaps, circles, biases, rounding and noise change those arrays, and nothing else.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,7 @@ from jax import Array
 from diffbayes.generator import spectral
 from diffbayes.generator.filtering import Segments, States, forward_filter
 from diffbayes.generator.short_time import ShortSteps, short_density
+from diffbayes.likelihood.summation import sum_over_groups
 from diffbayes.runtime import on_accelerator
 
 # From the features of some points to log σ² and unnormalised log μ there, in internal units.
@@ -94,6 +95,19 @@ class PairTerm(NamedTuple):
     tally: Tally
 
 
+class ChainTerm(NamedTuple):
+    """Transitions that each begin where the last one ended, with steps (groups, links).
+
+    Attributes:
+        points: The elements at each group's points, shaped (groups, links + 1, elements).
+    """
+
+    sites: Sites
+    points: np.ndarray
+    steps: np.ndarray
+    tally: Tally
+
+
 class ShortTerm(NamedTuple):
     """Transitions too short for the mesh."""
 
@@ -125,6 +139,7 @@ class Terms(NamedTuple):
     mesh: Mesh | None = None
     grid: GridTerm | None = None
     pairs: PairTerm | None = None
+    chain: ChainTerm | None = None
     short: ShortTerm | None = None
     filtered: FilterTerm | None = None
     starts: StartTerm | None = None
@@ -153,6 +168,8 @@ def log_likelihood(terms: Terms, curves: CurveFunction, share: Array, variance: 
         total += grid.tally.total(density, share)
     if terms.pairs is not None:
         total += terms.pairs.tally.total(mesh_density(terms.pairs, modes, curves), share)
+    if terms.chain is not None:
+        total += _chained(terms.chain, modes, curves, share)
     if (short := terms.short) is not None:
         total += short.tally.total(short_density(short.pairs, *short.sites.evaluate(curves)), share)
     if terms.filtered is not None:
@@ -168,16 +185,21 @@ def mesh_density(term: PairTerm, modes: spectral.Modes, curves: CurveFunction) -
     return spectral.pair_density(modes, term.start, term.end, log_mu, term.steps)
 
 
+def _chained(term: ChainTerm, modes: spectral.Modes, curves: CurveFunction, share: Array) -> Array:
+    def group(shared: Any, log_mu: Array, data: Any) -> Array:
+        (modes, share), (points, steps, tally) = shared, data
+        return tally.total(spectral.chain_density(modes, points, log_mu, steps), share)
+
+    log_mu = term.sites.evaluate(curves)[1].reshape(term.steps.shape)
+    return sum_over_groups(group, (modes, share), log_mu, term[1:])
+
+
 def _filtered(
     term: FilterTerm, modes: spectral.Modes, curves: CurveFunction, share: Array, variance: Array
 ) -> Array:
-    log_mu = term.sites.evaluate(curves)[1]
+    def group(shared: Any, _: None, segments: Segments) -> Array:
+        return (segments.counted * jnp.log(forward_filter(*shared, segments)[0])).sum()
+
     states = term.states._replace(floor=share * term.states.floor)
-
-    def group(segments: Segments) -> Array:
-        density = forward_filter(modes, states, log_mu, variance, segments)[0]
-        return (segments.counted * jnp.log(density)).sum()
-
-    if len(term.segments.values) == 1:
-        return group(jax.tree.map(lambda array: array[0], term.segments))
-    return jax.lax.map(jax.checkpoint(group), term.segments).sum()
+    shared = modes, states, term.sites.evaluate(curves)[1], variance
+    return sum_over_groups(group, shared, None, term.segments)

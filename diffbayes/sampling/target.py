@@ -66,8 +66,10 @@ class Likelihood(NamedTuple):
     def values(self, rows: np.ndarray) -> np.ndarray:
         """The log-likelihood of each row; -inf where it cannot be computed."""
 
+        evaluate = _values_side_by_side if on_accelerator() else _values_in_turn
+
         def several(batches: np.ndarray) -> np.ndarray:
-            return np.ravel([_values(self, batch, on_accelerator()) for batch in batches])
+            return np.ravel([evaluate(self, batch) for batch in batches])
 
         batches = _batched(rows, self._lanes if on_accelerator() else 8)
         parts = parallel_map(several, np.array_split(batches, min(len(batches), 16)))
@@ -119,9 +121,10 @@ def _batched(rows: np.ndarray, size: int) -> np.ndarray:
     return np.pad(rows, [(0, -len(rows) % size), (0, 0)], "edge").reshape(-1, size, rows.shape[1])
 
 
-@jax.jit(static_argnums=2)
-def _values(likelihood: Likelihood, rows: Array, side_by_side: bool) -> Array:
-    def evaluate(row: Array) -> Array:
-        return likelihood(row)
+# Its time goes to LAPACK and matrix products, so more optimisation only slows the compiler.
+@jax.jit(compiler_options={"xla_backend_optimization_level": 1})
+def _values_in_turn(likelihood: Likelihood, rows: Array) -> Array:
+    return jax.lax.map(lambda row: likelihood(row), rows)
 
-    return jax.vmap(evaluate)(rows) if side_by_side else jax.lax.map(evaluate, rows)
+
+_values_side_by_side = jax.jit(jax.vmap(Likelihood.__call__, (None, 0)))
