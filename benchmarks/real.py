@@ -48,6 +48,12 @@ SERIES = {
     "T-bill": _file("fred-dtb3-daily/DTB3.csv", "DTB3", dt=1),
     "fish school": _file("fish-school/ectropus.csv", 1, dt=0.12),
     "alanine psi": _file("plumed-ala2/colvar.dat", "psi"),
+    "alanine phi": _file("plumed-ala2/colvar.dat", "phi"),
+    **{
+        f"alanine {angle}, state {state}": _file(f"plumed-ala2/COLVAR.unbiased-s{state}", angle)
+        for state in "AB"
+        for angle in ("phi", "psi")
+    },
     "pullx": _file("gromacs-pullx/pullx.xvg", 2),
     "chi windows": _chi,
     "SDS windows": _sds,

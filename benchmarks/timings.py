@@ -47,15 +47,15 @@ def baseline_gradient(n: int) -> float:
 
 
 def effective_draw(name: str, n: int) -> dict:
-    """The whole of a second fit, on new data, over its smallest ESS of b and σ²."""
-    first, second = (cases.reference(name, seed, n) for seed in (20, 21))
-    cold, (warm, fit) = timed(first.fit)[0], timed(second.fit)
-    ess = score(second, fit)["ess"]
+    """A later fit, on new data, over its smallest ESS of b and σ². Medians are of five such."""
+    cold, rows = timed(cases.reference(name, 20, n).fit)[0], []
+    for case in (cases.reference(name, seed, n) for seed in range(21, 26)):
+        seconds, fit = timed(case.fit)
+        ess = score(case, fit)["ess"]
+        rows.append([seconds, ess, 1e3 * seconds / ess])
     return {
         "cold s": cold,
-        "warm s": warm,
-        "ESS": ess,
-        "draw ms": 1e3 * warm / ess,
+        **dict(zip(("warm s", "ESS", "draw ms"), np.median(rows, axis=0), strict=True)),
         "MB": peak_megabytes(),
     }
 

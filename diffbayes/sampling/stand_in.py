@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from diffbayes.arrays import AnyArray
 from diffbayes.likelihood.terms import Terms
@@ -12,7 +13,7 @@ from diffbayes.sampling.target import Likelihood
 
 # The posterior sd of log σ² from which its upper tail is long enough to need a bend.
 _WEAK = 0.2
-_SHARPNESSES = (0.8, 1.3, 2.0)
+_SHARPNESSES = (0.2, 0.8, 1.3, 2.0)
 
 
 class Bend(NamedTuple):
@@ -108,7 +109,12 @@ def _bend(setting: Setting) -> Bend | None:
     points = 5 * expansion.cells // 2
     values = np.zeros((points, len(laplace.precision)))
     values[:, : len(own)] = expansion.basis((np.arange(points) + 0.5) / points)[:, own]
-    return Bend(laplace.quadratic.center, values, np.linalg.pinv(values), np.array(2.0))
+    # Where no values lie there is no well, and the likelihood sees only the product σ²μ.
+    counts = np.histogram(expansion.warp(setting.problem.sample.end), points, (0, 1))[0]
+    edge = "wrap" if setting.problem.observations.frame.periodic else "nearest"
+    occupied = np.minimum(2 * gaussian_filter1d(1.0 * (counts > 0), 3.0, mode=edge), 1)
+    projection = np.linalg.pinv(values) * occupied
+    return Bend(laplace.quadratic.center, values, projection, np.array(max(_SHARPNESSES)))
 
 
 def _starts(setting: Setting) -> Likelihood | None:
