@@ -1,6 +1,5 @@
 """How JAX is run: in float64, on which device, with how many threads, and with which cache."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -10,6 +9,8 @@ from typing import TypeVar
 import jax
 import scipy.linalg  # noqa: F401  JAX borrows its LAPACK, which must be loaded to be limited.
 from threadpoolctl import ThreadpoolController
+
+from diffbayes.cores import available_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -26,10 +27,6 @@ def on_accelerator() -> bool:
     return jax.default_backend() != "cpu"
 
 
-def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Map over all cores. Compiled code releases the GIL, so threads are enough."""
 
@@ -37,9 +34,10 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
         with jax.enable_x64(True):
             return function(item)
 
-    if core_count() == 1 or on_accelerator():
+    cores = len(available_cores())
+    if cores == 1 or on_accelerator():
         return [in_float64(item) for item in items]
-    with ThreadPoolExecutor(core_count()) as pool:
+    with ThreadPoolExecutor(cores) as pool:
         return list(pool.map(in_float64, items))
 
 

@@ -6,7 +6,8 @@ from functools import partial
 
 import pytest
 
-from diffbayes.batch.processes import WorkerDied, available_cores, core_shares, run_in_processes
+from diffbayes.batch.processes import WorkerDied, core_shares, run_in_processes
+from diffbayes.cores import available_cores
 
 
 def die_once(marker):

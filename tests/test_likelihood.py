@@ -83,11 +83,25 @@ def test_a_gap_is_one_longer_step():
     assert evaluate(np.where(seen, path, np.nan), dt=0.3) == pytest.approx(expected, abs=0.01)
 
 
-def test_uneven_times():
-    steps = np.random.default_rng(1).exponential(0.3, 500)
+@pytest.mark.parametrize("n", [200, 1000])
+def test_uneven_times(n):
+    steps = np.random.default_rng(1).exponential(0.3, n)
     path = ornstein_uhlenbeck(steps)
     value = evaluate(path, times=np.r_[0, np.cumsum(steps)])
     assert value == pytest.approx(closed_form(path, steps), abs=0.01)
+
+
+def test_sampling_that_depends_on_the_state_needs_no_expansion():
+    rng, path, steps = np.random.default_rng(0), [0.0], []
+    for kick in rng.standard_normal(1000):
+        steps.append(rng.uniform(1, 2) * (0.004 if path[-1] > 1.5 else 0.3))
+        path.append(np.exp(-steps[-1]) * path[-1] + np.sqrt(1 - np.exp(-2 * steps[-1])) * kick)
+    path, times = np.array(path), np.r_[0, np.cumsum(steps)]
+    with numerics():
+        likelihood, coefficients, units, discretisation = prepare(path, times)
+        value = likelihood.values(coefficients[None])[0] - units
+    assert value == pytest.approx(closed_form(path, steps), abs=0.01)
+    assert not discretisation.has_short_steps
 
 
 def test_steps_that_differ_by_float_error_count_once():
@@ -149,13 +163,15 @@ def test_noise_against_the_kalman_filter(noise):
         {"dt": 0.3},
         {"dt": 1e-3},
         {"dt": 0.3, "noise": 0.3},
+        {"times": np.cumsum(np.random.default_rng(1).uniform(0.1, 0.5, 301))},
         # Every rate but the first is double here.
         {"dt": 0.3, "periodic": True, "log_mu": np.zeros_like, "domain": (-1.5, 1.5)},
     ],
 )
 def test_gradients_match_finite_differences(options):
     with numerics():
-        likelihood, point, *_ = prepare(ornstein_uhlenbeck(np.full(300, options["dt"])), **options)
+        path = ornstein_uhlenbeck(np.full(300, options.get("dt", 0.3)))
+        likelihood, point, *_ = prepare(path, **options)
         directions = np.random.default_rng(0).standard_normal((4, len(point)))
         values = likelihood.values(
             np.vstack([point + 1e-5 * directions, point - 1e-5 * directions])

@@ -42,6 +42,13 @@ def test_series_with_jumps_and_ties(name, x, sigma2, factor):
     assert np.abs(np.log(mean(fit.sigma2(x)) / sigma2)).max() < np.log(factor)
 
 
+def test_monthly_rates_need_no_exact_gradients():
+    """One step at the lowest rates may or may not be a jump, which gives σ² a shoulder there."""
+    fit = fit_of("Irates")
+    assert fit.diagnostics.ok and fit.diagnostics.weight_efficiency > 0.1
+    assert mean(fit.sigma2([2.1, 4.5, 6.8])) == pytest.approx([0.8, 1.4, 3.2], rel=0.3)
+
+
 def test_the_dihedral_windows_match_mbar():
     fit = fit_of("chi windows")
     energy = mean(fit.free_energy([175, -125, -65, 5, 65, 115]))

@@ -2,7 +2,9 @@ import jax
 import numpy as np
 import pytest
 import xarray as xr
-from scipy.stats import ks_2samp, kstest
+from scipy.signal import lfilter
+from scipy.special import softmax
+from scipy.stats import ks_2samp, kstest, norm
 
 import diffbayes as db
 from diffbayes.api.intake import observe
@@ -17,7 +19,9 @@ from diffbayes.sampling.calibration import calibrate
 from diffbayes.sampling.chains import Tuning
 from diffbayes.sampling.convergence import rhat_and_ess
 from diffbayes.sampling.ensemble import Ensemble
+from diffbayes.sampling.patches import Patches, add_patches
 from diffbayes.sampling.problem import Problem
+from diffbayes.sampling.stand_in import Bend
 from diffbayes.sampling.target import Quadratic
 from diffbayes.sampling.transport import Transport
 from diffbayes.sampling.walkers import Hooks, Walkers
@@ -89,13 +93,60 @@ def test_the_weighted_stand_in_agrees_with_exact_gradients(double_well):
         setting = calibrate(problem, np.random.default_rng(0), Resolution())
         for exact in (False, True):
             walkers = Walkers(setting, Ensemble(4, 1, "nuts"), Hooks(), np.random.default_rng(1))
-            walkers.exact, result = exact, None
-            while result is None:
-                walkers.settle()
-                result = driver._draw(walkers, 150 if exact else 1000)
+            walkers.exact = exact
+            walkers.settle()
+            result = driver._draw(walkers, 150 if exact else 1000)
             assert (result.efficiency is None) == exact
             watched.append(driver._watched(setting, result.trace.coefficients))
     assert_same_posterior(*watched)
+
+
+def test_the_long_upper_tail_of_sigma2_is_that_of_a_quadrature():
+    """The prior leaves only an Ornstein–Uhlenbeck process, whose likelihood has a closed form."""
+    x = lfilter([1], [1, -0.2], np.random.default_rng(0).standard_normal(300))
+    prior = db.WaveletPrior(levels=2, bound=1e-6, s=3, scale=20.0, warp=False)
+    fit = db.fit(x, 1.0, domain=(-6, 6), prior=prior, draws=5000, progress=False)
+    edges = np.log(20) + np.linspace(-6, 6, 601)
+    log_sigma2, precision, pull = np.ix_(
+        (edges[1:] + edges[:-1]) / 2, np.linspace(0.5, 1.6, 50), np.linspace(-0.4, 0.4, 41)
+    )
+    mean, memory = pull / precision, np.exp(-np.exp(log_sigma2) * precision / 2)
+    moments = np.cov(x[1:], x[:-1], bias=True)
+    squares = moments[0, 0] - 2 * memory * moments[0, 1] + memory**2 * moments[1, 1]
+    squares = squares + (x[1:].mean() - mean - memory * (x[:-1].mean() - mean)) ** 2
+    variance = (1 - memory**2) / precision
+    logs = norm.logpdf(x[0], mean, precision**-0.5) - 299 / 2 * (
+        np.log(variance) + squares / variance
+    )
+    below = np.r_[0, np.cumsum(softmax(logs).sum(axis=(1, 2)))]
+    cuts = np.interp([0.5, 0.9, 0.98], below, edges)
+    beyond = (np.log(fit.sigma2(0.0).values).reshape(-1, 1) > cuts).mean(axis=0)
+    assert fit.diagnostics.sigma2_identified and cuts[2] - cuts[0] > 3 * (cuts[1] - cuts[0])
+    assert beyond == pytest.approx([0.5, 0.1, 0.02], rel=0.35)
+
+
+def test_patches_restore_a_missing_component():
+    """The target is a standard normal, and a tenth as much again three sds away."""
+    rows, shift = np.random.default_rng(0).standard_normal((4000, 3)), np.array([3.0, 0, 0])
+    other = 0.1 * np.exp(rows @ shift - 4.5)
+    heavy = np.argsort(-other)[:20]
+    gradients = np.outer(other / (1 + other), shift)[heavy]
+    patches, expected = add_patches(Patches.none(3), rows, np.log1p(other), heavy, gradients)
+    assert efficiency(np.log1p(other)) < 0.9 and expected > 0.99
+    assert patches(rows) == pytest.approx(np.log1p(other), abs=0.15)
+    with numerics():
+        assert patches.gradients(rows[heavy]) == pytest.approx(
+            np.asarray(jax.vmap(jax.grad(patches))(rows[heavy]))
+        )
+
+
+def test_the_bend_carries_gradients_over():
+    rng = np.random.default_rng(0)
+    values, rows, slope = rng.standard_normal((12, 5)), rng.standard_normal((3, 5)), np.arange(5.0)
+    bend = Bend(np.zeros(5), values, np.linalg.pinv(values), np.array(1.3))
+    with numerics():
+        gradients = jax.vmap(jax.grad(lambda row: bend(row) @ slope))(rows)
+    assert bend.gradients(rows, np.asarray(gradients)) == pytest.approx(np.tile(slope, (3, 1)))
 
 
 def test_a_weak_upper_bound_on_sigma2_is_noted(well_path, well_fit):

@@ -8,12 +8,6 @@ import pytest
 import diffbayes as db
 from benchmarks import calibration, cases
 from benchmarks.validation import score
-from diffbayes.api.intake import observe
-from diffbayes.api.options import Options
-from diffbayes.priors.expansion import multipliers
-from diffbayes.runtime import numerics
-from diffbayes.sampling.calibration import calibrate
-from diffbayes.sampling.problem import Problem
 
 MAKERS = cases.HARD | cases.FEATURES | {
     "uneven times": lambda seed: cases.uneven(seed, 500),
@@ -60,14 +54,19 @@ def test_independent_values_bound_sigma2_only_from_below():
     assert 2 < float(fit.sigma2(0.0).quantile(0.02)) < 20 < float(fit.sigma2(0.0).quantile(0.9))
 
 
-def test_the_mode_search_finds_two_wells_on_a_short_arc():
-    options = Options(dt=0.1, domain=(-180, 180), periodic=True)
-    observations = observe(178 + 10 * cases.WELLS.simulate(600, 0), None, None, options)
-    with numerics():
-        setting = calibrate(Problem(observations, None, options.prior), np.random.default_rng(0))
-    features = setting.expansion.features(observations.frame.to_unit(np.array([168, 178, -172])))
-    log_mu = features @ multipliers(setting.laplace.mean, setting.expansion.layout)[1]
-    assert np.diff(log_mu) == pytest.approx([-2.5, 2.5], abs=1)
+def test_two_wells_on_a_short_arc_across_the_seam(tmp_path):
+    angles = 178 + 7 * cases.WELLS.simulate(5000, 0)
+    fit = db.fit(angles, 0.1, domain=(-180, 180), periodic=True, progress=False)
+    assert fit.diagnostics.ok and fit.diagnostics.weight_efficiency > 0.5
+    x = np.array([171, 178, -175])
+    assert np.diff(fit.free_energy(x).mean(("chain", "draw"))) == pytest.approx(
+        [2.5, -2.5], abs=0.4
+    )
+    sigma2 = fit.sigma2(x).mean(("chain", "draw")).values
+    assert sigma2 == pytest.approx(49 * np.exp([-0.3, 0, 0.3]), rel=0.15)
+    assert fit.check().ok
+    fit.save(tmp_path / "fit.nc")
+    assert db.load(tmp_path / "fit.nc").drift(x).equals(fit.drift(x))
 
 
 def test_the_mode_search_does_not_leap_on_a_false_promise(oracle):

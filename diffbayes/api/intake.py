@@ -34,10 +34,13 @@ def observe(data: Any, times: Any, bias: Any, options: Options) -> Observations:
     longest = max(map(len, series))
     if not np.isfinite(lowest).all() or longest <= options.lag:
         raise _too_short(options.lag)
+    if highest[-1] - lowest[0] <= 1e-14 * max(abs(lowest[0]), abs(highest[-1])):
+        raise InputError(
+            f"Every value is {lowest[0]:g}. A constant series has no diffusion to fit."
+        )
     domain, periodic = _circle(series, options)
     if domain is not None and options.noise and not periodic:
         _check_noisy_domain(lowest[0], highest[-1], domain)
-        choose_domain(lowest, highest, None, False)
     else:
         domain = choose_domain(lowest, highest, domain, periodic)
     if not periodic and isinstance(options.prior, WaveletPrior) and options.prior.warp:
@@ -109,13 +112,11 @@ def _check_size(observations: Observations, options: Options) -> None:
         raise _too_short(options.lag)
     windows = observations.windows
     _refuse_past(len(windows), MOST_WINDOWS, "different biases", "Fit fewer windows")
-    uneven = 0.0
+    uneven = sum(window.uneven_count for window in windows)
+    _refuse_past(uneven, MOST_UNCOMPRESSED, "uneven steps", "Round the times, or fit a part")
     for window in windows:
-        counts = np.sort(np.unique(np.log(window.sample.steps).round(6), return_counts=True)[1])
-        uneven += window.count * counts[:-16].sum() / counts.sum()
         if window.bias is not None:
             window.bias(np.linspace(0, 1, 65))  # raises when it is no potential
-    _refuse_past(int(uneven), MOST_UNCOMPRESSED, "uneven steps", "Round the times, or fit a part")
     if not any(np.any(w.displacement(w.sample)) for w in windows):
         raise InputError("No series ever moves. A constant series has no diffusion to fit.")
     if (distinct := len(np.unique(np.concatenate([w.sample.end for w in windows])))) < 5:

@@ -5,9 +5,10 @@ from contextlib import closing
 from functools import partial
 
 from diffbayes.batch.jobs import Job
-from diffbayes.batch.processes import WorkerDied, available_cores, run_in_processes
+from diffbayes.batch.processes import WorkerDied, run_in_processes
 from diffbayes.batch.store import Store
 from diffbayes.batch.work import Failure, Outcome, attempt_in_own_process
+from diffbayes.cores import available_cores
 
 
 def run_locally(

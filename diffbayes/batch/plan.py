@@ -15,7 +15,7 @@ from diffbayes.batch.outputs import OUTPUT_NAMES
 from diffbayes.batch.settings import DataTable, Settings, Simulation, validated
 from diffbayes.batch.store import Store
 from diffbayes.batch.sweep import check_size, dotted, read_points
-from diffbayes.errors import InputError
+from diffbayes.errors import InputError, naming_file
 
 # A plot and a report cost more than a small fit, and can be made from fit.nc at any time.
 _SWEEP_OUTPUTS = ("fit.nc", "summary.csv")
@@ -50,14 +50,8 @@ class Plan:
 
 def read_plan(path: Path, folder: Path | None = None) -> Plan:
     """The plan of a configuration file. `folder` overrides its output folder."""
-    try:
+    with naming_file(path):
         return _read_plan(path, folder)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    except OSError as error:
-        raise InputError(
-            f"{error.filename} cannot be read: {error.strerror}. Check the path."
-        ) from None
 
 
 def _read_plan(path: Path, folder: Path | None) -> Plan:

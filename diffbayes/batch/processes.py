@@ -14,18 +14,14 @@ from multiprocessing.connection import Connection, wait
 from threading import Thread
 from typing import Any
 
+from diffbayes.cores import available_cores
+
 # A task that kills its worker twice is taken to be the cause.
 _ATTEMPTS = 2
 
 
 class WorkerDied(Exception):
     """A task's worker ended without an answer, each time that it was tried."""
-
-
-def available_cores() -> list[int]:
-    if hasattr(os, "sched_getaffinity"):
-        return sorted(os.sched_getaffinity(0))
-    return list(range(os.cpu_count() or 1))
 
 
 def core_shares(cores: Sequence[int], workers: int) -> list[list[int]]:

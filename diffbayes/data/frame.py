@@ -65,8 +65,6 @@ def choose_domain(
     is found, and where there is none the wall touches only a few observations.
     """
     low, high = float(lowest[0]), float(highest[-1])
-    if high - low <= 1e-14 * max(abs(low), abs(high)):
-        raise InputError(f"Every value is {low:g}. A constant series has no diffusion to fit.")
     if domain is None:
         least = 1e-6 * (high - low)
         margins = [1.5 * np.ptp(ends) / (_EXTREMES - 1) + least for ends in (lowest, highest)]

@@ -18,7 +18,7 @@ from diffbayes.data.files.table import UNIT_IN_BRACKETS, Table, bare_name
 from diffbayes.data.files.text import read_text, split_blocks
 from diffbayes.data.series import Series
 from diffbayes.data.timing import as_series, checked_step, checked_values
-from diffbayes.errors import InputError
+from diffbayes.errors import InputError, naming_file
 
 _UNREADABLE = (".xlsx", ".xls", ".ods", ".npz", ".gz", ".bz2", ".xz", ".zip", ".h5", ".nc", ".mat")
 _ROW_LABELS = ("", "index", "rownames", "unnamed: 0")
@@ -52,14 +52,8 @@ def read(
         raise InputError(f"The path is a {type(path).__name__}; pass the name of one file.")
     dt = None if dt is None else checked_step(dt)
     time_unit = None if time_unit is None else unit_name(time_unit)
-    try:
+    with naming_file(path):
         runs = _read_runs(_read_table(Path(path).expanduser()), column, time, log, dt, time_unit)
-    except InputError as error:
-        raise InputError(f"{os.fspath(path)}: {error}") from None
-    except OSError as error:
-        raise InputError(
-            f"{os.fspath(path)} cannot be read: {error.strerror or error}. Check the path."
-        ) from None
     return runs[0] if len(runs) == 1 else runs
 
 

@@ -11,6 +11,7 @@ from diffbayes.data.frame import CHUNK, Frame
 from diffbayes.data.series import Series
 
 _SAMPLE = 50_000
+_MOST_COMMON_STEPS = 16
 
 
 class Pairs(NamedTuple):
@@ -31,7 +32,7 @@ class Pairs(NamedTuple):
     def linked(self) -> "Pairs":
         """With pairs of no weight put in, so that each begins where the last one ended."""
         gaps = np.flatnonzero(self.start[1:] != self.end[:-1]) + 1
-        links = self.end[gaps - 1], self.start[gaps], self.steps[gaps], 0.0
+        links = self.end[gaps - 1], self.start[gaps], self.steps[gaps], np.zeros(len(gaps))
         return Pairs(*(np.insert(old, gaps, new) for old, new in zip(self, links, strict=True)))
 
     @staticmethod
@@ -98,6 +99,20 @@ class Transitions:
         """The first value of each run."""
         firsts = (next((v[0] for v, _ in self.observations(r) if len(v)), None) for r in self.runs)
         return np.array([value for value in firsts if value is not None])
+
+    @cached_property
+    def common_steps(self) -> tuple[np.ndarray, np.ndarray]:
+        """The most frequent steps, and about how often each occurs. These can be summarised."""
+        steps = self.sample.steps
+        _, first, counts = np.unique(np.log(steps).round(6), return_index=True, return_counts=True)
+        common = np.argsort(-counts, kind="stable")[:_MOST_COMMON_STEPS]
+        common = common[counts[common] > 1]
+        return steps[first[common]], counts[common] * self.count / len(steps)
+
+    @property
+    def uneven_count(self) -> int:
+        """About how many transitions have none of the common steps."""
+        return round(self.count - self.common_steps[1].sum())
 
     def displacement(self, pairs: Pairs) -> np.ndarray:
         """How far each pair moves; on a circle, along the shortest arc."""

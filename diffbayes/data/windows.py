@@ -10,7 +10,7 @@ from diffbayes.data.bias import Harmonic, thermal_energy
 from diffbayes.data.files.text import read_text
 from diffbayes.data.reading import read
 from diffbayes.data.series import Series
-from diffbayes.errors import InputError
+from diffbayes.errors import InputError, naming_file
 
 _CELL = re.compile(r'"([^"]*)"|(#.*)|(\S+)')
 _EXPECTED = "a path, a centre and a spring constant"
@@ -51,13 +51,9 @@ def read_windows(
     """
     kT = thermal_energy(temperature, energy_unit)
     listing = Path(metadata).expanduser()
-    try:
+    with naming_file(listing):
         windows = parse_windows(read_text(listing), temperature)
         biases = [Harmonic(window.center, window.k, kT, per_radian) for window in windows]
-    except InputError as error:
-        raise InputError(f"{listing}: {error}") from None
-    except OSError as error:
-        raise InputError(f"{listing} cannot be read: {error.strerror}. Check the path.") from None
 
     all_series, all_biases = [], []
     for window, bias in zip(windows, biases, strict=True):

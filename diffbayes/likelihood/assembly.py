@@ -123,9 +123,10 @@ class Discretisation:
         each = 8.0 * self.elements**3 * len(self.parts)
         for part in self.parts:
             data = part.window.data
-            steps = data.sample.steps
-            if self.experiment.noisy or len(np.unique(steps[:1000].round(6))) > 16:
+            if self.experiment.noisy:
                 each += 3.0 * data.count * self.elements**2
+            else:
+                each += 2.0 * data.uneven_count * self.elements**2
         return each
 
     def terms(self, compressed: bool = True) -> t.Terms:

@@ -17,7 +17,6 @@ from diffbayes.likelihood.layout import Stretch
 # Lengths counted in steps: of the zone in which a wall is felt, and of the longest gridded move.
 _WALL_ZONE = 4.0
 _LONGEST_MOVE = 6.0
-_MOST_GRIDS = 16
 _MOST_TAILS = 2048
 
 
@@ -99,7 +98,7 @@ def compress(
     data: Transitions, stretch: Stretch, nodes: np.ndarray, shortest: float, fineness: float
 ) -> Summary:
     """Summarise the transitions. Those shorter than `shortest` are left to the expansion."""
-    steps, counts = _distinct_steps(data)
+    steps, counts = data.common_steps
     grids = {s: _Grid(nodes, nodes, stretch.periodic) for s in steps[counts >= 48] if s >= shortest}
     # Short steps are cheap one by one, so a fine resolution grids them only when they are many.
     many = counts >= min(3000 * fineness**5, 100_000)
@@ -137,15 +136,6 @@ def uncompressed(data: Transitions, stretch: Stretch, shortest: float) -> Summar
 def _split(parts: Iterable[Pairs], shortest: float) -> tuple[Pairs, Pairs]:
     pairs = Pairs.join(parts)
     return pairs.select(pairs.steps >= shortest), pairs.select(pairs.steps < shortest)
-
-
-def _distinct_steps(data: Transitions) -> tuple[np.ndarray, np.ndarray]:
-    """The most frequent steps, and about how often each occurs in all the data."""
-    steps = data.sample.steps
-    _, first, counts = np.unique(np.log(steps).round(6), return_index=True, return_counts=True)
-    common = np.argsort(-counts, kind="stable")[:_MOST_GRIDS]
-    common = common[counts[common] > 1]
-    return steps[first[common]], counts[common] * data.count / len(steps)
 
 
 def _move_sizes(stretch: Stretch) -> Callable[[Pairs], np.ndarray]:

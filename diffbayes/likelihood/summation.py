@@ -30,4 +30,4 @@ def _with_tangent(summand: Summand, primals: Any, tangents: Any) -> tuple[Array,
         add, jax.tree.map(jnp.zeros_like, shared), (own, data)
     )
     changes = jax.tree.map(jnp.vdot, (by_shared, by_own), tangents[:2])
-    return values.sum(), sum(jax.tree.leaves(changes))
+    return values.sum(), jax.tree.reduce(jnp.add, changes)

@@ -198,7 +198,9 @@ def _filtered(
     term: FilterTerm, modes: spectral.Modes, curves: CurveFunction, share: Array, variance: Array
 ) -> Array:
     def group(shared: Any, _: None, segments: Segments) -> Array:
-        return (segments.counted * jnp.log(forward_filter(*shared, segments)[0])).sum()
+        modes, states, log_mu, variance = shared
+        density = forward_filter(modes, states, log_mu, variance, segments)[0]
+        return (segments.counted * jnp.log(density)).sum()
 
     states = term.states._replace(floor=share * term.states.floor)
     shared = modes, states, term.sites.evaluate(curves)[1], variance

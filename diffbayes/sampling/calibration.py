@@ -57,10 +57,10 @@ class Setting:
             moved[:, : len(self.plateau)] = self.plateau
         return moved
 
-    def finer(self, error: float) -> Resolution | None:
-        """The next resolution to try, unless the limit is reached."""
+    def finer(self, error: float, draws: np.ndarray | None = None) -> Resolution | None:
+        """The next resolution to try, unless the limit is reached. It is graded for any `draws`."""
         own = self.discretisation
-        regraded = replace(own.resolution, pilot=self._pilot())
+        regraded = replace(own.resolution, pilot=self._pilot(draws))
         if self.plateau is not None:
             resolution = own.resolution.refined()
         elif self._misgraded(regraded):
@@ -92,15 +92,16 @@ class Setting:
         sd = np.linalg.norm(self.laplace.root[finest], axis=1)
         return bool(np.abs(self.laplace.mean[finest] / sd).max() > _SIGNAL)
 
-    def _pilot(self) -> list[list[float]]:
-        """The fitted step, at knots that crowd towards the walls."""
+    def _pilot(self, draws: np.ndarray | None) -> list[list[float]]:
+        """The step at the mode, or the least among `draws`, at knots that crowd to the walls."""
         even = (np.arange(64) + 0.5) / 64
         crowded = (
             even if self.problem.observations.frame.periodic else np.sin(np.pi * even / 2) ** 2
         )
         knots = self.expansion.warp.inverse(crowded)
-        terms = multipliers(self.laplace.quadratic.center, self.expansion.layout)[0]
-        return [knots.tolist(), (self.expansion.features(knots) @ terms / 2).tolist()]
+        rows = np.vstack([self.laplace.quadratic.center, *([] if draws is None else draws)])
+        logs = multipliers(rows, self.expansion.layout)[:, 0] @ self.expansion.features(knots).T / 2
+        return [knots.tolist(), np.maximum(logs.min(axis=0), logs[0] - 2).tolist()]
 
     def _misgraded(self, regraded: Resolution) -> bool:
         """Whether the mesh was laid out for steps far larger than the fitted ones, somewhere."""

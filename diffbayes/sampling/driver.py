@@ -28,13 +28,28 @@ class Sample(NamedTuple):
 
     Attributes:
         efficiency: That of the importance weights, or None where gradients were exact.
+        error: The mesh's, once it has been tested on these draws.
     """
 
     setting: Setting
     trace: Trace
     convergence: Convergence
     efficiency: float | None
-    error: float
+    error: float = np.nan
+
+    def to_test(self) -> np.ndarray:
+        coefficients = self.trace.coefficients
+        return _evenly(coefficients.reshape(-1, coefficients.shape[-1]), 32)
+
+
+class _Uneven(NamedTuple):
+    """Draws of the stand-in whose weights are too uneven to be used."""
+
+    rows: np.ndarray
+    log_weights: np.ndarray
+
+    def to_test(self) -> np.ndarray:
+        return np.vstack([self.rows[np.argsort(-self.log_weights)[:8]], _evenly(self.rows, 24)])
 
 
 @np.errstate(over="ignore", invalid="ignore")  # a wild trial draw is dropped, and is no news
@@ -45,20 +60,25 @@ def sample(
     rng = np.random.default_rng(seed)
     hooks.report("finding the mode", 0, 0)
     setting = calibrate(problem, rng)
+    walkers = Walkers(setting, ensemble, hooks, rng)
     while True:
-        walkers = Walkers(setting, ensemble, hooks, rng)
-        result = None
-        while result is None:
-            walkers.settle()
-            result = _draw(walkers, draws)
-        if result.error < TOLERANCE or (finer := setting.finer(result.error)) is None:
-            return result
-        hooks.report("refining the mesh", 0, 0)
-        setting = calibrate(problem, rng, finer, setting.levels)
+        walkers.settle()
+        result = _draw(walkers, draws)
+        # Heavy weights may be the mesh's doing, and then no stand-in should learn them.
+        error = setting.error(tested := result.to_test())
+        allowed = TOLERANCE if isinstance(result, Sample) else 3 * TOLERANCE
+        if not error < allowed and (finer := setting.finer(error, tested)) is not None:
+            hooks.report("refining the mesh", 0, 0)
+            setting = calibrate(problem, rng, finer, setting.levels)
+            walkers = Walkers(setting, ensemble, hooks, rng)
+        elif isinstance(result, Sample):
+            return result._replace(error=error)
+        else:
+            walkers.mend(*result)
 
 
-def _draw(walkers: Walkers, draws: int | None) -> Sample | None:
-    """Draw until the goal is met. None says that the weights were uneven, and brought a refit."""
+def _draw(walkers: Walkers, draws: int | None) -> Sample | _Uneven:
+    """Draw until the goal is met, or the weights prove uneven."""
     setting, chains = walkers.setting, walkers.ensemble.chains
     # Where exact values are dear, they are spent on draws that are far apart. Where they are
     # cheap, draws beyond the goal are worth having.
@@ -72,8 +92,8 @@ def _draw(walkers: Walkers, draws: int | None) -> Sample | None:
         if trace.divergent.any() and walkers.shorten_steps():
             blocks, done = [], 0
             continue
-        if (weighed := _weigh(walkers, trace, done, planned)) is None:
-            return None
+        if isinstance(weighed := _weigh(walkers, trace, done, planned), _Uneven):
+            return weighed
         blocks.append((trace, weighed))
         done += trace.divergent[0].size
         log_weights = _in_rows([weights for _, weights in blocks], draws)
@@ -89,9 +109,7 @@ def _draw(walkers: Walkers, draws: int | None) -> Sample | None:
         planned = min(int(1.5 * done), -(-MOST_DRAWS // chains))
         if not walkers.exact and state.ess < 0.25 * efficiency(log_weights) * done * chains:
             thinning = min(2 * thinning, 2 * _MOST_THINNING)
-    flat = trace.coefficients.reshape(log_weights.size, -1)
-    error = setting.error(flat[np.linspace(0, len(flat) - 1, 32).astype(int)])
-    return Sample(setting, trace, state, None if walkers.exact else efficiency(log_weights), error)
+    return Sample(setting, trace, state, None if walkers.exact else efficiency(log_weights))
 
 
 def _advance(walkers: Walkers, done: int, planned: int, thinning: int) -> Trace:
@@ -115,8 +133,8 @@ def _advance(walkers: Walkers, done: int, planned: int, thinning: int) -> Trace:
     )
 
 
-def _weigh(walkers: Walkers, trace: Trace, done: int, planned: int) -> np.ndarray | None:
-    """The log weights. As soon as they prove uneven, the stand-in is refitted instead."""
+def _weigh(walkers: Walkers, trace: Trace, done: int, planned: int) -> np.ndarray | _Uneven:
+    """The log weights, unless they prove uneven on the way."""
     log_weights, chains = np.zeros(trace.divergent.size), walkers.ensemble.chains
     rows = trace.coefficients.reshape(len(log_weights), -1)
     size = 2 ** int(np.clip(np.log2(2e9 / walkers.setting.discretisation.cost), 5, 12))
@@ -128,8 +146,7 @@ def _weigh(walkers: Walkers, trace: Trace, done: int, planned: int) -> np.ndarra
         # The draws to come, and those of earlier blocks, are taken to be typical.
         rest = np.full(max(planned * chains - len(known), 0), np.median(known))
         if efficiency(np.r_[known, rest]) < walkers.least_efficiency:
-            walkers.refit(np.vstack([rows[np.argsort(-known)[:20]], walkers.spread_out(rows)]))
-            return None
+            return _Uneven(rows[: len(known)], known)
     return log_weights.reshape(trace.divergent.shape)
 
 
@@ -145,6 +162,10 @@ def _watched(setting: Setting, coefficients: np.ndarray) -> np.ndarray:
     drift = np.exp(log_sigma2) * (expansion.feature_slopes(t) @ (sigma2 + density))
     rows = [log_sigma2[::2], drift, (log_mu - log_mu.mean(axis=0))[::6], flat.T[expansion.size :]]
     return np.vstack(rows).reshape(-1, *coefficients.shape[:2])
+
+
+def _evenly(rows: np.ndarray, count: int) -> np.ndarray:
+    return rows[np.linspace(0, len(rows) - 1, count).astype(int)]
 
 
 def _in_rows(blocks: list[np.ndarray], draws: int | None) -> np.ndarray:

@@ -8,6 +8,7 @@ from scipy.ndimage import gaussian_filter1d
 from diffbayes.arrays import AnyArray
 from diffbayes.likelihood.terms import Terms
 from diffbayes.sampling.calibration import Setting
+from diffbayes.sampling.patches import Patches, add_patches
 from diffbayes.sampling.surrogate import Surrogate, SurrogateFitter, misfit
 from diffbayes.sampling.target import Likelihood
 
@@ -58,6 +59,7 @@ class StandIn(NamedTuple):
     surrogate: Surrogate
     bend: Bend | None
     starts: Likelihood | None
+    patches: Patches | None = None
 
     def __call__(self, coefficients: AnyArray) -> AnyArray:
         value = self._fitted(coefficients)
@@ -78,20 +80,39 @@ class StandIn(NamedTuple):
         if self.starts is not None:
             known = self.starts.values_and_gradients(rows)
             values, gradients = values - known[0], gradients - known[1]
-        if self.bend is None:
-            surrogate = fitter.fit(self.surrogate, precision, rows, values, gradients)
-            return self._replace(surrogate=surrogate)
+        bends: list[Bend | None] = [None]
+        if self.bend is not None:
+            bends = [self.bend._replace(sharpness=np.array(value)) for value in _SHARPNESSES]
+        left = values, gradients
+        if self.patches is not None:
+            left = values - self.patches(rows), gradients - self.patches.gradients(rows)
         candidates = []
-        for sharpness in _SHARPNESSES:
-            bend = self.bend._replace(sharpness=np.array(sharpness))
-            lesson = bend(rows), values, bend.gradients(rows, gradients)
-            candidates.append(
-                StandIn(fitter.fit(self.surrogate, precision, *lesson), bend, self.starts)
+        for bend in bends:
+            lesson = (
+                (rows, *left)
+                if bend is None
+                else (bend(rows), left[0], bend.gradients(rows, left[1]))
             )
+            surrogate = fitter.fit(self.surrogate, precision, *lesson)
+            candidates.append(self._replace(surrogate=surrogate, bend=bend))
         return min(candidates, key=lambda candidate: misfit(values - candidate._fitted(rows)))
 
+    def patched(
+        self, rows: np.ndarray, log_weights: np.ndarray, heavy: np.ndarray, gradients: np.ndarray
+    ) -> tuple["StandIn", float]:
+        """With patches at some `heavy` rows, given exact gradients there; and its efficiency."""
+        bare, steps = self._replace(patches=None), 1e-4 * rows.std(axis=0)
+        own = [
+            (bare.values(r + np.diag(steps)) - bare.values(r[None])) / steps for r in rows[heavy]
+        ]
+        patches, efficiency = add_patches(
+            self.patches or Patches.none(len(steps)), rows, log_weights, heavy, gradients - own
+        )
+        return self._replace(patches=patches), efficiency
+
     def _fitted(self, coefficients: AnyArray) -> AnyArray:
-        return self.surrogate(coefficients if self.bend is None else self.bend(coefficients))
+        value = self.surrogate(coefficients if self.bend is None else self.bend(coefficients))
+        return value if self.patches is None else value + self.patches(coefficients)
 
 
 def first_stand_in(setting: Setting, surrogate: Surrogate) -> StandIn:

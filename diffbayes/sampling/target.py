@@ -7,9 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from diffbayes.cores import available_cores
 from diffbayes.likelihood.terms import CurveFunction, Terms, log_likelihood
 from diffbayes.priors.expansion import multipliers
-from diffbayes.runtime import core_count, on_accelerator, parallel_map
+from diffbayes.runtime import on_accelerator, parallel_map
 
 
 def curve_function(coefficients: Array, layout: np.ndarray) -> CurveFunction:
@@ -59,7 +60,8 @@ class Likelihood(NamedTuple):
             batches = _batched(part, min(self._lanes, 256))
             return np.concatenate([_many_with_gradient(self, one) for one in batches])[: len(part)]
 
-        parts = np.array_split(rows, 1 if on_accelerator() else min(len(rows), core_count()))
+        threads = 1 if on_accelerator() else len(available_cores())
+        parts = np.array_split(rows, min(len(rows), threads))
         both = np.concatenate(parallel_map(several, parts))
         return both[:, 0], both[:, 2:]
 

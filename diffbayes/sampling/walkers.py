@@ -19,6 +19,7 @@ _WARM_UP = 50
 _ENOUGH = (0.6, 0.5, 0.4, 0.3, 0.2, 0.15)
 # Failing that, the best stand-in is still cheaper than exact gradients down to this.
 _LAST_RESORT = 0.08
+_MOST_PATCHINGS = 6
 # A draw this far below the stand-in would swamp the fit, and is moved inwards first.
 _CLIFF = 12.0
 
@@ -59,7 +60,7 @@ class Walkers:
         )
         self.state = ensemble.start(self.size, rng)
         self._tried = [(0.0, self.transport, self.state, self.stand_in)]
-        self._making_do = False
+        self._making_do, self._patched, self._patchings = False, False, 0
 
     @property
     def least_efficiency(self) -> float:
@@ -70,7 +71,7 @@ class Walkers:
 
     def settle(self) -> None:
         """Warm up, and refit the stand-in until its weights are even."""
-        while not (self.exact or self._making_do):
+        while not (self.exact or self._making_do or self._patched):
             draws = self._warm_up()
             if self._lessons:
                 found = efficiency(self.log_weights(self.setting.on_plateau(draws)))
@@ -80,8 +81,20 @@ class Walkers:
             self.refit(draws)
         self._warm_up()
 
+    def mend(self, draws: np.ndarray, log_weights: np.ndarray) -> None:
+        """The answer to uneven weights: patch the stand-in if that will do, or else refit it."""
+        heavy, likelihood = np.argsort(-log_weights)[:20], self.setting.likelihood
+        if self._patchings < _MOST_PATCHINGS:
+            exact = self.hooks.recall(lambda: [likelihood.values_and_gradients(draws[heavy])[1]])
+            patched, expected = self.stand_in.patched(draws, log_weights, heavy, exact[0])
+            if expected > max(1.3 * self.least_efficiency, 1.3 * efficiency(log_weights)):
+                self.stand_in, self._patchings, self._patched = patched, self._patchings + 1, True
+                return
+        self.refit(np.vstack([draws[heavy], self.spread_out(draws)]))
+
     def refit(self, draws: np.ndarray) -> None:
         """Learn from the exact gradients at `draws`, and at those of the fit before."""
+        self._patched = False
         if len(self._lessons) == len(_ENOUGH):
             best = max(self._tried, key=lambda tried: tried[0])
             usable = best[0] > _LAST_RESORT
