@@ -76,8 +76,10 @@ def test_only_skewed_steps_are_warped():
 def test_a_short_arc_is_magnified_and_the_circle_stays_whole(center):
     warp = focus_on_arc((center + np.linspace(-0.03, 0.03, 50)) % 1)
     t = np.linspace(0, 1, 101)
-    assert np.ptp(warp(center + np.array([-0.03, 0.03]))) == pytest.approx(0.4)
+    assert np.ptp(warp(center + np.array([-0.03, 0.03]))) == pytest.approx(0.6)
     assert warp(t)[[0, -1]] == pytest.approx([0, 1], abs=1e-12)
     assert warp.inverse(warp(t)) == pytest.approx(t, abs=1e-12)
     assert warp.slope(t) == pytest.approx((warp(t + 1e-6) - warp(t - 1e-6)) / 2e-6, rel=1e-6)
-    assert focus_on_arc(t[:50]).is_identity
+    change = np.log(warp.slope(t + 1e-6) / warp.slope(t - 1e-6)) / 2e-6
+    assert warp.log_slope_derivative(t) == pytest.approx(change, abs=1e-5)
+    assert focus_on_arc(t[:60]).is_identity

@@ -1,8 +1,12 @@
 """Monotone maps of [0, 1] that give skewed, heavy-tailed or narrow data an even resolution."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
+
+# The share of a circle's wavelets that an arc of data gets. Over a wider gap, curves run wild.
+_ARC_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -15,6 +19,8 @@ class Warp:
 
     center: float = 0.5
     width: float = 1e6
+    # The prior is centred on these powers of the slope, for σ⁻² and μ. Here they are Jacobians.
+    powers: ClassVar[tuple[int, int]] = (2, 1)
 
     @property
     def is_identity(self) -> bool:
@@ -31,11 +37,7 @@ class Warp:
     def slope(self, t: np.ndarray) -> np.ndarray:
         return 1 / (np.hypot(t - self.center, self.width) * self._ends()[1])
 
-    def log_jacobian(self, t: np.ndarray) -> np.ndarray:
-        """What the warp adds to log μ. The series describe the warped process."""
-        return np.log(self.slope(t))
-
-    def log_jacobian_slope(self, t: np.ndarray) -> np.ndarray:
+    def log_slope_derivative(self, t: np.ndarray) -> np.ndarray:
         return (self.center - t) / ((t - self.center) ** 2 + self.width**2)
 
     def _ends(self) -> tuple[float, float]:
@@ -44,10 +46,10 @@ class Warp:
 
 
 class CircleWarp(Warp):
-    """A Möbius map of the circle, which magnifies the arc about `center` by 1 / `width`.
+    """A Möbius map of the circle, which magnifies the arc about `center` by 1 / `width`."""
 
-    It only moves the wavelets. With its Jacobian, σ² would be centred on huge values off the arc.
-    """
+    # With Jacobians, σ² would be huge off the arc, and μ would keep a share of its mass there.
+    powers: ClassVar[tuple[int, int]] = (0, 3)
 
     def __call__(self, t: np.ndarray) -> np.ndarray:
         return self._magnify(t, self.width) - self._magnify(np.zeros(()), self.width)
@@ -59,10 +61,9 @@ class CircleWarp(Warp):
         angle = np.pi * (t - self.center)
         return self.width / ((self.width * np.cos(angle)) ** 2 + np.sin(angle) ** 2)
 
-    def log_jacobian(self, t: np.ndarray) -> np.ndarray:
-        return np.zeros(np.shape(t))
-
-    log_jacobian_slope = log_jacobian
+    def log_slope_derivative(self, t: np.ndarray) -> np.ndarray:
+        bend = np.pi * np.sin(2 * np.pi * (t - self.center)) * (self.width - 1 / self.width)
+        return bend * self.slope(t)
 
     def _magnify(self, t: np.ndarray, width: float) -> np.ndarray:
         turns = np.round(t - self.center)
@@ -71,14 +72,14 @@ class CircleWarp(Warp):
 
 
 def focus_on_arc(values: np.ndarray) -> Warp:
-    """The identity, unless the values keep to a short arc. That then gets 40% of the circle."""
+    """The identity, unless the values keep to an arc, which is then magnified."""
     ordered = np.sort(values)
     gaps = np.diff(ordered, prepend=ordered[-1] - 1)
     half = (1 - gaps.max()) / 2 + 1e-9
-    if half > 1 / 6:
+    if half > _ARC_SHARE / 2 - 0.05:
         return Warp()
     center = (ordered[gaps.argmax()] + half) % 1.0
-    return CircleWarp(float(center), float(np.tan(np.pi * half) / np.tan(0.2 * np.pi)))
+    return CircleWarp(float(center), float(np.tan(np.pi * half) / np.tan(_ARC_SHARE * np.pi / 2)))
 
 
 def focus(values: np.ndarray) -> Warp:

@@ -19,6 +19,8 @@ from diffbayes.runtime import on_accelerator
 
 # From the features of some points to log σ² and unnormalised log μ there, in internal units.
 CurveFunction = Callable[[np.ndarray], tuple[Array, Array]]
+# At this log σ², a step spans a thousand domains. Any faster, and rounding swamps the slow rates.
+_FASTEST = 14.0
 
 
 class Sites(NamedTuple):
@@ -56,6 +58,7 @@ class Mesh(NamedTuple):
 
     def modes(self, curves: CurveFunction) -> spectral.Modes:
         log_sigma2, log_mu = self.sites.evaluate(curves)
+        log_sigma2 = jnp.minimum(log_sigma2, _FASTEST)
         return spectral.generator_modes(self.elements, log_sigma2, log_mu, self.longest_step)
 
 

@@ -17,7 +17,7 @@ class Expansion:
 
         log σ⁻² = Σ θ_k ψ_k(w) + 2 log w' - log_scale        log μ = Σ θ̄_k ψ_k(w) + log w'
 
-    On a circle, the terms in w' are left out.
+    On a circle, the factors on log w' are 0 and 3.
 
     Attributes:
         precision_terms, density_terms: The ranges of basis functions that each series uses.
@@ -48,15 +48,13 @@ class Expansion:
 
     def features(self, t: np.ndarray) -> np.ndarray:
         """The basis at each point, then the fixed parts of log σ⁻² and log μ."""
-        log_slope = self.warp.log_jacobian(t)
-        return np.column_stack(
-            [self.basis(self.warp(t)), 2 * log_slope - self.log_scale, log_slope]
-        )
+        fixed = np.outer(np.log(self.warp.slope(t)), self.warp.powers) - [self.log_scale, 0]
+        return np.column_stack([self.basis(self.warp(t)), fixed])
 
     def feature_slopes(self, t: np.ndarray) -> np.ndarray:
-        change = self.warp.log_jacobian_slope(t)
+        change = self.warp.log_slope_derivative(t)
         basis = self.basis(self.warp(t), derivative=1) * self.warp.slope(t)[:, None]
-        return np.column_stack([basis, 2 * change, change])
+        return np.column_stack([basis, np.outer(change, self.warp.powers)])
 
     def detail(self, t: np.ndarray) -> np.ndarray:
         """The width of the finest cell at each point."""

@@ -74,7 +74,7 @@ def diagnose(sample: Sample) -> Diagnostics:
         )
     if any(window.rounding is not None for window in problem.windows):
         notes.append("The values are rounded. σ² is corrected for the variance that this adds.")
-    if setting.plateau is None:
+    if setting.identified:
         notes += _weak_upper_bound(sample)
     return Diagnostics(
         *sample.convergence,
@@ -84,7 +84,7 @@ def diagnose(sample: Sample) -> Diagnostics:
         transitions=observations.count,
         unexplained=unexplained,
         weight_efficiency=sample.efficiency,
-        sigma2_identified=setting.plateau is None,
+        sigma2_identified=setting.identified,
         problems=problems,
         notes=notes,
     )
@@ -111,7 +111,7 @@ def _sampling(sample: Sample) -> Iterator[str]:
 
 def _unidentified(sample: Sample) -> Iterator[str]:
     setting, trace = sample.setting, sample.trace
-    if setting.plateau is not None:
+    if not setting.identified:
         yield (
             "σ² has only a lower bound: successive values are almost independent, so any faster "
             "diffusion fits as well. The density and free energy are valid; the drift, rates and "

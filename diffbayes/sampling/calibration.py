@@ -25,6 +25,8 @@ _MOST_FINENESS = 6.0
 _SIGNAL = 5.0
 # If a far larger σ² loses less log-likelihood than this, it holds over 5% of the posterior.
 _LEAST_LOSS = 5.5
+# Past this loss it holds under 0.1%.
+_MOST_LOSS = 10.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +34,8 @@ class Setting:
     """One prior and one discretisation, with the posterior's Laplace approximation there.
 
     Attributes:
-        plateau: Where σ² has only a lower bound, the coefficients of a σ² far above it.
+        plateau: Where values are almost independent, the coefficients of a far larger σ².
+        identified: False when that σ² fits so well that the data give only a lower bound.
     """
 
     problem: Problem
@@ -43,6 +46,7 @@ class Setting:
     likelihood: Likelihood
     laplace: Laplace
     plateau: np.ndarray | None = None
+    identified: bool = True
 
     def error(self, draws: np.ndarray) -> float:
         """The sd over `draws` of the log-likelihood's difference from a finer one."""
@@ -101,7 +105,10 @@ class Setting:
         knots = self.expansion.warp.inverse(crowded)
         rows = np.vstack([self.laplace.quadratic.center, *([] if draws is None else draws)])
         logs = multipliers(rows, self.expansion.layout)[:, 0] @ self.expansion.features(knots).T / 2
-        return [knots.tolist(), np.maximum(logs.min(axis=0), logs[0] - 2).tolist()]
+        spans = np.array([window.data.span for window in self.problem.windows])
+        # Away from the data the draws are the prior's, and following them would waste elements.
+        seen = ((knots - spans[:, :1]) % 1.0 <= np.diff(spans)).any(axis=0)
+        return [knots.tolist(), np.maximum(logs.min(axis=0), logs[0] - 2 * seen).tolist()]
 
     def _misgraded(self, regraded: Resolution) -> bool:
         """Whether the mesh was laid out for steps far larger than the fitted ones, somewhere."""
@@ -184,10 +191,13 @@ def _with_plateau(setting: Setting) -> Setting:
     # The first coefficient is the level of log σ⁻², about that of the increments.
     plateau = np.r_[min(center[0], 0) - 8, np.zeros(count - 1)]
     values = setting.likelihood.values(np.array([center, np.r_[plateau, center[count:]]]))
-    if not values[0] - values[1] < _LEAST_LOSS:
+    loss, observations = values[0] - values[1], setting.problem.observations
+    # A rarely visited plateau counts too, if the correlation of successive values is under 0.2.
+    if not loss < np.clip(0.02 * observations.count / observations.lag, _LEAST_LOSS, _MOST_LOSS):
         return setting
     others = np.arange(len(center)) >= count
     flat = Quadratic(center * others, gradient * others, information * np.outer(others, others))
     hyper = setting.laplace.hyper * np.array([0, 1, 0, 1])
     precision = setting.prior.precision(hyper)
-    return replace(setting, laplace=Laplace(flat, hyper, precision), plateau=plateau)
+    laplace, identified = Laplace(flat, hyper, precision), bool(loss >= _LEAST_LOSS)
+    return replace(setting, laplace=laplace, plateau=plateau, identified=identified)

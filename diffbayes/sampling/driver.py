@@ -134,14 +134,15 @@ def _advance(walkers: Walkers, done: int, planned: int, thinning: int) -> Trace:
 
 
 def _weigh(walkers: Walkers, trace: Trace, done: int, planned: int) -> np.ndarray | _Uneven:
-    """The log weights, unless they prove uneven on the way."""
+    """The log weights, unless they prove uneven on the way. It may redraw levels in `trace`."""
     log_weights, chains = np.zeros(trace.divergent.size), walkers.ensemble.chains
     rows = trace.coefficients.reshape(len(log_weights), -1)
     size = 2 ** int(np.clip(np.log2(2e9 / walkers.setting.discretisation.cost), 5, 12))
     size *= walkers.ensemble.lanes
     for first in range(0, 0 if walkers.exact else len(rows), size):
         walkers.hooks.report("sampling", done * chains + first, planned * chains)
-        log_weights[first : first + size] = walkers.log_weights(rows[first : first + size])
+        block = slice(first, first + size)
+        rows[block], log_weights[block] = walkers.weigh(rows[block])
         known = log_weights[: first + size]
         # The draws to come, and those of earlier blocks, are taken to be typical.
         rest = np.full(max(planned * chains - len(known), 0), np.median(known))

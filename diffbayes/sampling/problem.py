@@ -124,5 +124,6 @@ class Problem(Measurement):
         for window in self.windows:
             ends = window.data.sample.end
             ends = ends[:: -(-len(ends) // 500)]
-            logs.append(2 * np.mean(np.log(window.step(ends)) + self._warp.log_jacobian(ends)))
+            stretch = self._warp.slope(ends) ** self._warp.powers[0]
+            logs.append(np.log(window.step(ends) ** 2 * stretch).mean())
         return float(np.mean(logs))

@@ -141,6 +141,6 @@ def _bend(setting: Setting) -> Bend | None:
 def _starts(setting: Setting) -> Likelihood | None:
     """On an arc of a circle, the starts alone keep μ down elsewhere. That is no quadratic."""
     problem, terms = setting.problem, setting.likelihood.terms
-    if terms.starts is None or not problem.observations.frame.periodic or problem.coverage > 0.8:
+    if terms.starts is None or not problem.observations.frame.periodic or problem.coverage > 0.9:
         return None
     return setting.likelihood._replace(terms=Terms(terms.weight, starts=terms.starts))

@@ -9,6 +9,7 @@ from diffbayes.priors.coefficients import HYPERPARAMETERS
 from diffbayes.sampling.calibration import Setting
 from diffbayes.sampling.chains import State, Trace, Tuning
 from diffbayes.sampling.ensemble import Ensemble
+from diffbayes.sampling.levels import LevelProposal
 from diffbayes.sampling.stand_in import first_stand_in
 from diffbayes.sampling.surrogate import SurrogateFitter
 from diffbayes.sampling.transport import Transport
@@ -49,6 +50,7 @@ class Walkers:
         surrogate = self._fitter.plain(laplace.quadratic, laplace.precision)
         self.stand_in = first_stand_in(setting, surrogate)
         self._precision = laplace.precision
+        self._levels = None if setting.plateau is None else LevelProposal(setting)
         self._lessons: list[list[np.ndarray]] = []
         self.transport = Transport(
             prior,
@@ -66,7 +68,7 @@ class Walkers:
     def least_efficiency(self) -> float:
         if self._making_do:
             return _LAST_RESORT / 3
-        # On a plateau the stand-in ignores σ², and the weights alone impose its lower bound.
+        # On a plateau the stand-in ignores σ², so no refit would even out the weights.
         return 0.6 * _ENOUGH[len(self._lessons) - 1] if self.setting.plateau is None else 0.0
 
     def settle(self) -> None:
@@ -74,7 +76,8 @@ class Walkers:
         while not (self.exact or self._making_do or self._patched):
             draws = self._warm_up()
             if self._lessons:
-                found = efficiency(self.log_weights(self.setting.on_plateau(draws)))
+                flat = self.setting.on_plateau(draws)
+                found = efficiency(self._values(flat) - self.stand_in.values(flat))
                 self._tried.append((found, self.transport, self.state, self.stand_in))
                 if found > _ENOUGH[len(self._lessons) - 1]:
                     return
@@ -134,9 +137,12 @@ class Walkers:
         self.state = State(*arrays[: len(self.state)])
         return Trace(*arrays[len(self.state) :])
 
-    def log_weights(self, draws: np.ndarray) -> np.ndarray:
-        values = self.hooks.recall(lambda: [self.setting.likelihood.values(draws)])[0]
-        return values - self.stand_in.values(draws)
+    def weigh(self, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The draws, with new levels of σ² where there is a plateau, and their log weights."""
+        proposed, correction = draws, np.zeros(1)
+        if self._levels is not None:
+            proposed, correction = self._levels.redraw(draws, self.rng)
+        return proposed, self._values(proposed) - self.stand_in.values(draws) + correction
 
     def spread_out(self, draws: np.ndarray) -> np.ndarray:
         """As many of some rows as a fit of the stand-in needs."""
@@ -145,6 +151,9 @@ class Walkers:
     @property
     def _needed(self) -> int:
         return max(2 * self.size + 14, 100)
+
+    def _values(self, draws: np.ndarray) -> np.ndarray:
+        return self.hooks.recall(lambda: [self.setting.likelihood.values(draws)])[0]
 
     def _warm_up(self) -> np.ndarray:
         """Tune the step size and the transport, and give some of the coefficients visited."""
