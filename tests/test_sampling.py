@@ -103,7 +103,9 @@ def test_the_weighted_stand_in_agrees_with_exact_gradients(double_well):
 
 def test_the_long_upper_tail_of_sigma2_is_that_of_a_quadrature():
     """The prior leaves only an Ornstein–Uhlenbeck process, whose likelihood has a closed form."""
-    x = lfilter([1], [1, -0.2], np.random.default_rng(0).standard_normal(300))
+    kicks = np.random.default_rng(0).standard_normal(300)
+    # A sample correlation of 0.2 leaves the plateau a few percent of the posterior.
+    x = lfilter([1], [1, np.corrcoef(kicks[1:], kicks[:-1])[0, 1] - 0.2], kicks)
     prior = db.WaveletPrior(levels=2, bound=1e-6, s=3, scale=20.0, warp=False)
     fit = db.fit(x, 1.0, domain=(-6, 6), prior=prior, draws=5000, progress=False)
     edges = np.log(20) + np.linspace(-6, 6, 601)

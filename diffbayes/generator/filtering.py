@@ -59,8 +59,10 @@ def forward_filter(
         joint = predicted * _emission(states, value, variance, spacing)
         # The sharpened emission has small negative lobes.
         density = jnp.maximum(joint.sum(axis=1), states.floor.min() * 1e-6)
-        moved = ((joint @ to_modes) / density[:, None] * modes.decay(step)) @ to_nodes
-        return jnp.maximum(moved, 0) + states.floor, (density, predicted * weights)
+        moved = jnp.maximum(((joint @ to_modes) * modes.decay(step)) @ to_nodes, 0)
+        # Too coarse a mesh would otherwise create mass, and an optimiser would climb that.
+        mass = jnp.maximum(moved @ weights, density / 2)
+        return moved / mass[:, None] + states.floor, (density, predicted * weights)
 
     first = jnp.where(segments.stationary[:, None] > 0, mu / (mu @ weights), 1.0)
     return jax.lax.scan(advance, first, (segments.values, segments.steps, segments.spacing))[1]

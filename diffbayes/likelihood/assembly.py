@@ -35,11 +35,16 @@ _LINKS = 128
 
 @dataclass(frozen=True, eq=False)
 class Window:
-    """The runs under one bias, with the sd of a unit step and the rounding, by position."""
+    """The runs under one bias, with the sd of a unit step and the rounding, by position.
+
+    Attributes:
+        noisy: Whether the observations have measurement error.
+    """
 
     data: Transitions
     step: Scale
     rounding: Scale | None = None
+    noisy: bool = False
 
     def floor(self, x: np.ndarray) -> np.ndarray:
         """The density of an unexplained move: uniform over the data, with lengths in steps."""
@@ -53,9 +58,10 @@ class Window:
 
         def step(x: np.ndarray) -> np.ndarray:
             raw, rounding = self.step(x), 0.0 if self.rounding is None else self.rounding(x)
-            return np.clip(
-                np.hypot(fitted(x), rounding * np.sqrt(self.frequency / 6)), raw / 30, 1.3 * raw
-            )
+            own = np.hypot(fitted(x), rounding * np.sqrt(self.frequency / 6))
+            own = np.clip(own, raw / 30, 1.3 * raw)
+            # A filter knows the state only to the geometric mean of a step and the noise.
+            return np.maximum(own, np.sqrt(own * raw / np.sqrt(2))) if self.noisy else own
 
         return step
 
@@ -82,7 +88,6 @@ class Experiment:
         features: From internal coordinates to the rows that the curves are computed from.
         detail: The finest length on which the curves vary, by position.
         stationary: Whether runs start in μ. Otherwise their starts are conditioned on.
-        noisy: Whether observations have measurement error.
         weight: A factor on the log-likelihood.
     """
 
@@ -90,8 +95,11 @@ class Experiment:
     features: Callable[[np.ndarray], np.ndarray]
     detail: Scale
     stationary: bool = True
-    noisy: bool = False
     weight: float = 1.0
+
+    @property
+    def noisy(self) -> bool:
+        return self.windows[0].noisy
 
 
 class Discretisation:
@@ -167,11 +175,12 @@ class Discretisation:
 
     def _filtered(self) -> list[t.Terms]:
         grids = [part.mesh.midpoints(3 * self.elements // 2) for part in self.parts]
+        memory = max(part.filter_memory for part in self.parts)
         segments = cut_segments(
             [part.window.data for part in self.parts],
             [part.stretch for part in self.parts],
             grids,
-            round_size(10 * self.resolution.fineness**1.5, 12),
+            round_size(max(10, 5 * memory) * self.resolution.fineness**1.5, 12),
             self.experiment.stationary,
         )
         return [
@@ -238,6 +247,12 @@ class Part:
         details = Grading(self.experiment.detail, self.stretch.low, self.stretch.high).length
         count = self.window.data.count * self.experiment.weight
         return element_count(self.mesh, details, count, self.resolution.fineness)
+
+    @property
+    def filter_memory(self) -> float:
+        """The steps over which the filter forgets: about the noise over the size of one."""
+        x = np.quantile(self.window.data.sample.end, np.linspace(0.05, 0.95, 19))
+        return float(np.quantile((self.window.step(x) / self.stretch.step(x)) ** 2 / 2, 0.8))
 
     @property
     def table_cells(self) -> int:

@@ -23,8 +23,8 @@ _MOST_PAPER_LEVELS = 8
 _PIVOT_RANK = 6.0
 # Lower ranks count as this one, or a high smoothness would give them bounds in the thousands.
 _LEAST_RANK = 3.0
-# The least smoothness of σ² and of μ, and the most of both.
-_SMOOTHNESS = ((1.5, 2.0), 5.0)
+# The least smoothness of σ² and of μ, and the most of both. More makes bands too thin at small n.
+_SMOOTHNESS = ((1.5, 2.0), 3.5)
 _TRUNCATION_SDS = 3.0
 
 
@@ -37,8 +37,8 @@ class WaveletPrior:
 
     Attributes:
         bound: Fixes the bound of both curves. None gives each a log-normal prior.
-        s: Fixes the smoothness. None gives it a near-uniform prior: on [1.5, 5] for σ², and on
-            [2, 5] for μ.
+        s: Fixes the smoothness. None gives it a near-uniform prior: on [1.5, 3.5] for σ², and on
+            [2, 3.5] for μ.
         levels: The finest splines have 2^levels cells. None starts at 5, and adds levels while
             the data inform the last one.
         distribution: "uniform", or "truncated_normal": a normal cut at three sds.
@@ -55,7 +55,7 @@ class WaveletPrior:
     s: float | None = None
     levels: int | None = None
     distribution: Distribution = "uniform"
-    typical_bound: float = 0.1
+    typical_bound: float = 0.15
     bound_spread: float = 1.5
     scale: float | None = None
     wide: tuple[float, float] = (6.0, 30.0)

@@ -193,7 +193,7 @@ def _with_plateau(setting: Setting) -> Setting:
     values = setting.likelihood.values(np.array([center, np.r_[plateau, center[count:]]]))
     loss, observations = values[0] - values[1], setting.problem.observations
     # A rarely visited plateau counts too, if the correlation of successive values is under 0.2.
-    if not loss < np.clip(0.02 * observations.count / observations.lag, _LEAST_LOSS, _MOST_LOSS):
+    if not loss < np.clip(0.2 * observations.count / observations.lag, _LEAST_LOSS, _MOST_LOSS):
         return setting
     others = np.arange(len(center)) >= count
     flat = Quadratic(center * others, gradient * others, information * np.outer(others, others))

@@ -27,8 +27,9 @@ class Measurement:
 
     @cached_property
     def windows(self) -> list[Window]:
+        noisy = bool(self.noise)
         return [
-            Window(data, step_profile(data), None if self.noise else rounding_profile(data))
+            Window(data, step_profile(data), None if noisy else rounding_profile(data), noisy)
             for data in self.observations.windows
         ]
 
@@ -52,7 +53,6 @@ class Measurement:
             expansion.features,
             expansion.detail,
             observations.stationary,
-            noisy=bool(self.noise),
             # Every offset of the lag is used, and together they count as one.
             weight=1 / observations.lag,
         )
