@@ -15,6 +15,9 @@ def pytest_configure(config):
     folder = Path(__file__).resolve().parents[1] / ".cache" / "jax"
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    # Most of the tests' time is compilation. The rest suffers when workers' threads share cores.
+    os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
+    os.environ.setdefault("PJRT_NPROC", "1")
 
 
 @pytest.fixture(scope="session")

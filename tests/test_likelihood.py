@@ -157,6 +157,17 @@ def test_noise_against_the_kalman_filter(noise):
     )
 
 
+def test_a_filter_on_too_coarse_a_mesh_creates_no_probability():
+    """Independent noise about a constant: no curves can do much better than the truth."""
+    rng = np.random.default_rng(0)
+    observed = rng.normal(0, 0.5, 600)
+    with numerics():
+        likelihood, point, units, _ = prepare(observed, dt=0.1, noise=0.5, start="auto")
+        rough = point + 2 * rng.standard_normal((40, len(point))) + 6 * np.eye(len(point))[0]
+        values = likelihood.values(rough) - units
+    assert values.max() < norm.logpdf(observed, 0, 0.5).sum() + 5
+
+
 @pytest.mark.parametrize(
     "options",
     [

@@ -1,6 +1,7 @@
 """The files that a fit leaves in a folder."""
 
 from collections.abc import Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Literal, get_args
@@ -18,22 +19,33 @@ OUTPUT_NAMES: tuple[OutputName, ...] = get_args(OutputName)
 
 def write_outputs(fit: "Fit", folder: Path, names: Collection[str] = OUTPUT_NAMES) -> None:
     """The fit is written first, since the rest can be made again from it."""
+    from diffbayes.runtime import numerics
+
     if "fit.nc" in names:
         fit.save(folder / "fit.nc")
     # If a later write fails, an earlier fit's files must not pass for this one's.
     for name in set(names) - {"fit.nc"}:
         (folder / name).unlink(missing_ok=True)
-    if "summary.csv" in names:
-        write_csv(fit.summary(), folder / "summary.csv")
-    if "fit.png" in names:
-        from matplotlib.pyplot import close
-
-        figure = fit.plot()
-        with replacing(folder / "fit.png") as partial:
-            figure.savefig(partial, format="png")
-        close(figure)
+    # A spare core computes while Matplotlib, which needs the interpreter, draws.
+    with numerics(), ThreadPoolExecutor(1) as pool:
+        summary = pool.submit(fit.summary) if "summary.csv" in names else None
+        if "report.html" in names:
+            pool.submit(fit.check)
+        if "fit.png" in names:
+            _write_plot(fit, folder / "fit.png")
+        if summary is not None:
+            write_csv(summary.result(), folder / "summary.csv")
     if "report.html" in names:
         fit.report(folder / "report.html")
+
+
+def _write_plot(fit: "Fit", path: Path) -> None:
+    from matplotlib.pyplot import close
+
+    figure = fit.plot()
+    with replacing(path) as partial:
+        figure.savefig(partial, format="png")
+    close(figure)
 
 
 def check_destination(folder: Path, names: Iterable[str], inputs: Collection[Path]) -> None:

@@ -1,5 +1,6 @@
 """The forward filter, which integrates out Gaussian measurement error on a grid of states."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -68,6 +69,8 @@ def forward_filter(
     return jax.lax.scan(advance, first, (segments.values, segments.steps, segments.spacing))[1]
 
 
+# Its many intermediate arrays are quicker to compute again than to store.
+@partial(jax.checkpoint, prevent_cse=False)
 def _emission(states: States, value: Array, variance: Array, spacing: Array) -> Array:
     """Quadrature weights for ∫ N(value - x; variance) f(x) dx, with shape (segments, nodes).
 

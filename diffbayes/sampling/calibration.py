@@ -192,7 +192,7 @@ def _with_plateau(setting: Setting) -> Setting:
     plateau = np.r_[min(center[0], 0) - 8, np.zeros(count - 1)]
     values = setting.likelihood.values(np.array([center, np.r_[plateau, center[count:]]]))
     loss, observations = values[0] - values[1], setting.problem.observations
-    # A rarely visited plateau counts too, if the correlation of successive values is under 0.2.
+    # A rarely visited plateau counts too, unless successive values are strongly correlated.
     if not loss < np.clip(0.2 * observations.count / observations.lag, _LEAST_LOSS, _MOST_LOSS):
         return setting
     others = np.arange(len(center)) >= count

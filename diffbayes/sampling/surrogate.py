@@ -4,6 +4,7 @@ It is a quadratic, plus bounded polynomials in the local values and slopes of th
 which is where the likelihood departs from one. Its gradient costs microseconds.
 """
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -88,11 +89,9 @@ class SurrogateFitter:
         candidates = [before]
         for share in (1.0, 0.95, 0.8):
             if len(kept := tamest[: int(share * len(tamest))]) > len(precision):
-                candidates.append(
-                    self._least_squares(
-                        quadratic, precision, root, draws[kept], excess[kept] @ root
-                    )
-                )
+                lesson = draws[kept], excess[kept] @ root
+                with suppress(np.linalg.LinAlgError):  # chains that are stuck teach nothing
+                    candidates.append(self._least_squares(quadratic, precision, root, *lesson))
 
         return min(candidates, key=lambda candidate: misfit(values - candidate(draws)))
 
