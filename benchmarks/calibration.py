@@ -28,7 +28,7 @@ NAMES = [f"{curve}({x})" for curve in ("b", "σ²", "μ") for x in POINTS]
 
 def draw_truth(seed: int) -> Truth:
     rng, frame = np.random.default_rng([seed, 2]), Frame(0.0, 1.0, False, DT)
-    expansion, prior = PRIOR.arrays(frame, Warp(), 0.0, 5)
+    expansion, prior = PRIOR.arrays(frame, Warp(), 0.0, 5, 1000)
     # The law of a coefficient under a local bound is that of a uniform plus a logistic.
     unit = rng.uniform(-1, 1, expansion.size) + rng.logistic(0, 1 / SHOULDER, expansion.size)
     terms = multipliers(prior.bounds(rng.standard_normal(4)) * unit, expansion.layout)

@@ -66,7 +66,7 @@ def test_resampling_turns_one_normal_into_another():
 def test_without_data_the_chains_draw_the_prior(local_bounds):
     """The transport is set for data that are not there, so its Jacobian is put to the test."""
     settings = db.WaveletPrior(levels=2, local_bounds=local_bounds, bound_spread=0.3)
-    _, prior = settings.arrays(Frame(0, 1, False, 1), Warp(), 0.0, 2)
+    _, prior = settings.arrays(Frame(0, 1, False, 1), Warp(), 0.0, 2, 5000)
     size, rng = len(prior.wide), np.random.default_rng(0)
     nothing = Quadratic(np.zeros(size), np.zeros(size), np.zeros((size, size)))
     information = np.diag(0.5 / prior.bounds(np.zeros(4)) ** 2)

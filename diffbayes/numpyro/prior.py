@@ -79,7 +79,9 @@ def sample_prior(
             expansion, law = options.prior.arrays(frame, _TRANSITIONS)
         else:
             log_scale = 2 * np.log(_UNIT_STEP)
-            expansion, law = options.prior.arrays(frame, Warp(), log_scale, DEFAULT_LEVELS)
+            expansion, law = options.prior.arrays(
+                frame, Warp(), log_scale, DEFAULT_LEVELS, _TRANSITIONS
+            )
     coefficients = numpyro.deterministic(f"{name}_coefficients", _sample_coefficients(law, name))
     log_sigma2, log_mu = _curves(expansion, frame, coefficients)
     diffusion = Diffusion(

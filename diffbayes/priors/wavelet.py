@@ -42,7 +42,8 @@ class WaveletPrior:
         levels: The finest splines have 2^levels cells. None starts at 5, and adds levels while
             the data inform the last one.
         distribution: "uniform", or "truncated_normal": a normal cut at three sds.
-        typical_bound, bound_spread: The median and the log sd of the bound's prior.
+        typical_bound, bound_spread: The median and the log sd of the bound's prior. None is
+            7 / √n, within [0.05, 0.3], so that bands allow for features which n values just miss.
         scale: The σ² that the prior is centred on. None takes it from the increments.
         wide: The bound of the constant of log σ⁻², and one added to the linear and quadratic
             terms of log μ. They free the level of σ² and a Gaussian μ from the learned bound.
@@ -55,7 +56,7 @@ class WaveletPrior:
     s: float | None = None
     levels: int | None = None
     distribution: Distribution = "uniform"
-    typical_bound: float = 0.15
+    typical_bound: float | None = None
     bound_spread: float = 1.5
     scale: float | None = None
     wide: tuple[float, float] = (6.0, 30.0)
@@ -64,7 +65,7 @@ class WaveletPrior:
 
     def __post_init__(self) -> None:
         for name in ("bound", "s", "scale", "typical_bound", "bound_spread"):
-            if getattr(self, name) is not None or name in ("typical_bound", "bound_spread"):
+            if getattr(self, name) is not None or name == "bound_spread":
                 object.__setattr__(self, name, positive_number(getattr(self, name), name))
         if self.levels is not None:
             object.__setattr__(self, "levels", whole_number(self.levels, "levels", 2, MOST_LEVELS))
@@ -95,9 +96,9 @@ class WaveletPrior:
         )
 
     def arrays(
-        self, frame: Frame, warp: Warp, log_scale: float, levels: int
+        self, frame: Frame, warp: Warp, log_scale: float, levels: int, count: float
     ) -> tuple[Expansion, CoefficientPrior]:
-        """The prior on one domain, given what the data suggest where it leaves a choice."""
+        """The prior on one domain, for `count` transitions and what else the data suggest."""
         basis = SplineWavelets(2 ** (self.levels or levels), frame.periodic)
         if self.scale is not None:
             log_scale = float(np.log(self.scale)) - frame.log_sigma2_unit
@@ -116,6 +117,7 @@ class WaveletPrior:
             wide[(curve == 0) & (function == 1)] = self.wide[0]
         sharpness = 0.0 if self.distribution == "uniform" else _TRUNCATION_SDS
         local = self.local_bounds and self.bound is None and self.distribution == "uniform"
+        typical = self.typical_bound or np.clip(7 / np.sqrt(count), 0.05, 0.3)
         low, high = _SMOOTHNESS if self.s is None else (self.s, self.s)
         return expansion, CoefficientPrior(
             curve=np.eye(2)[curve],
@@ -123,7 +125,7 @@ class WaveletPrior:
             log_rank=log_rank,
             wide=wide,
             sharpness=np.empty(0) if local else np.where(wide > 0, 0.0, sharpness),
-            log_bound_mean=np.full(2, np.log(self.bound or self.typical_bound)),
+            log_bound_mean=np.full(2, np.log(self.bound or typical)),
             log_bound_sd=np.full(2, 0.0 if self.bound else self.bound_spread),
             smoothness_low=np.full(2, low),
             smoothness_high=np.full(2, high),

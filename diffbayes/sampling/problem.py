@@ -103,7 +103,8 @@ class Problem(Measurement):
         if isinstance(self.prior, PaperPrior):
             expansion, prior = self.prior.arrays(frame, self.observations.count)
         else:
-            expansion, prior = self.prior.arrays(frame, self._warp, self._log_scale, levels)
+            count = self.observations.count / self.observations.lag
+            expansion, prior = self.prior.arrays(frame, self._warp, self._log_scale, levels, count)
         return expansion, prior.with_uniform() if self.noise == "infer" else prior
 
     @cached_property
