@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Literal, get_args
@@ -31,21 +32,23 @@ def write_outputs(fit: "Fit", folder: Path, names: Collection[str] = OUTPUT_NAME
         summary = pool.submit(fit.summary) if "summary.csv" in names else None
         if "report.html" in names:
             pool.submit(fit.check)
-        if "fit.png" in names:
-            _write_plot(fit, folder / "fit.png")
+        picture = _as_png(fit) if "fit.png" in names else None
         if summary is not None:
             write_csv(summary.result(), folder / "summary.csv")
+    if picture is not None:
+        with replacing(folder / "fit.png") as partial:
+            partial.write_bytes(picture)
     if "report.html" in names:
         fit.report(folder / "report.html")
 
 
-def _write_plot(fit: "Fit", path: Path) -> None:
+def _as_png(fit: "Fit") -> bytes:
     from matplotlib.pyplot import close
 
-    figure = fit.plot()
-    with replacing(path) as partial:
-        figure.savefig(partial, format="png")
+    figure, stream = fit.plot(), BytesIO()
+    figure.savefig(stream, format="png")
     close(figure)
+    return stream.getvalue()
 
 
 def check_destination(folder: Path, names: Iterable[str], inputs: Collection[Path]) -> None:
