@@ -1,8 +1,6 @@
 """The files that a fit leaves in a folder."""
 
 from collections.abc import Collection, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Literal, get_args
@@ -20,35 +18,22 @@ OUTPUT_NAMES: tuple[OutputName, ...] = get_args(OutputName)
 
 def write_outputs(fit: "Fit", folder: Path, names: Collection[str] = OUTPUT_NAMES) -> None:
     """The fit is written first, since the rest can be made again from it."""
-    from diffbayes.runtime import numerics
-
     if "fit.nc" in names:
         fit.save(folder / "fit.nc")
     # If a later write fails, an earlier fit's files must not pass for this one's.
     for name in set(names) - {"fit.nc"}:
         (folder / name).unlink(missing_ok=True)
-    # A spare core computes while Matplotlib, which needs the interpreter, draws.
-    with numerics(), ThreadPoolExecutor(1) as pool:
-        summary = pool.submit(fit.summary) if "summary.csv" in names else None
-        if "report.html" in names:
-            pool.submit(fit.check)
-        picture = _as_png(fit) if "fit.png" in names else None
-        if summary is not None:
-            write_csv(summary.result(), folder / "summary.csv")
-    if picture is not None:
+    if "summary.csv" in names:
+        write_csv(fit.summary(), folder / "summary.csv")
+    if "fit.png" in names:
+        from matplotlib.pyplot import close
+
+        figure = fit.plot()
         with replacing(folder / "fit.png") as partial:
-            partial.write_bytes(picture)
+            figure.savefig(partial, format="png")
+        close(figure)
     if "report.html" in names:
         fit.report(folder / "report.html")
-
-
-def _as_png(fit: "Fit") -> bytes:
-    from matplotlib.pyplot import close
-
-    figure, stream = fit.plot(), BytesIO()
-    figure.savefig(stream, format="png")
-    close(figure)
-    return stream.getvalue()
 
 
 def check_destination(folder: Path, names: Iterable[str], inputs: Collection[Path]) -> None:
