@@ -167,7 +167,8 @@ def test_hmc_and_lockstep_chains_give_the_same_posterior(well_path, well_fit, op
     ("scale", "shift", "clock"), [(1e-9, 0.0, 1e9), (1e9, -3e9, 1e-9), (1, 1e9, 1)]
 )
 def test_units_do_not_matter(well_path, well_fit, scale, shift, clock):
-    other = db.fit(scale * well_path + shift, 0.25 * clock, seed=1, progress=False)
+    """Both fits use the same random numbers, so only the units differ."""
+    other = db.fit(scale * well_path + shift, 0.25 * clock, progress=False)
     x = scale * np.linspace(-1.2, 1.2, 7) + shift
     curves = [other.drift(x) * clock / scale, other.sigma2(x) * clock / scale**2]
     assert other.diagnostics.ok
