@@ -13,6 +13,7 @@ from diffbayes.results.curves import Curves
 from diffbayes.results.diagnostics import Diagnostics
 from diffbayes.results.draws import Draws
 from diffbayes.results.quadrature import chunks
+from diffbayes.runtime import numerics
 
 
 class ExpandedCurves(Curves):
@@ -61,6 +62,7 @@ class ExpandedCurves(Curves):
         return self._expansion.features(self._unit(x))
 
     @cached_property
+    @numerics()  # it is kept, so its last digit must not depend on the first caller's threads
     def _log_mass(self) -> np.ndarray:
         edges = self._expansion.warp.inverse(np.linspace(0, 1, self.resolution + 1))
         t, weights = gauss_points(edges, 6)
