@@ -53,11 +53,8 @@ def effective_draw(name: str, n: int) -> dict:
         seconds, fit = timed(case.fit)
         ess = score(case, fit)["ess"]
         rows.append([seconds, ess, 1e3 * seconds / ess])
-    return {
-        "cold s": cold,
-        **dict(zip(("warm s", "ESS", "draw ms"), np.median(rows, axis=0), strict=True)),
-        "MB": peak_megabytes(),
-    }
+    warm, ess, draw = np.median(rows, axis=0)
+    return {"cold s": cold, "warm s": warm, "ESS": ess, "draw ms": draw, "MB": peak_megabytes()}
 
 
 def feature(name: str, n: int, whole: bool) -> dict:

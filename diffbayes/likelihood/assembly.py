@@ -195,9 +195,8 @@ class Discretisation:
 
 def _chain_groups(windows: list[Pairs]) -> int:
     """How many groups hold each window's pairs as one chain, or 0 where that gains nothing."""
-    pairs, links = (
-        max(sizes) for sizes in zip(*((p.size, p.linked().size) for p in windows), strict=True)
-    )
+    pairs = max(own.size for own in windows)
+    links = max(own.linked().size for own in windows)
     if on_accelerator() or pairs <= 2 * _LINKS or links > 1.5 * pairs:
         return 0
     # Padding is dear here, so the sizes lie closer together than elsewhere.

@@ -90,7 +90,7 @@ class Walkers:
         if self._patchings < _MOST_PATCHINGS:
             exact = self.hooks.recall(lambda: [likelihood.values_and_gradients(draws[heavy])[1]])
             patched, expected = self.stand_in.patched(draws, log_weights, heavy, exact[0])
-            if expected > max(1.3 * self.least_efficiency, 1.3 * efficiency(log_weights)):
+            if expected > 1.3 * max(self.least_efficiency, efficiency(log_weights)):
                 self.stand_in, self._patchings, self._patched = patched, self._patchings + 1, True
                 return
         self.refit(np.vstack([draws[heavy], self.spread_out(draws)]))
