@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.signal import lfilter
 
 import diffbayes as db
 from benchmarks.truth import Truth
@@ -130,6 +131,14 @@ def rounded(seed: int) -> Case:
     return case_of(WELLS, np.round(path / 0.2) * 0.2, path)
 
 
+def restless(truth: Truth, memory: float, seed: int, n: int = 10_000, **options: Any) -> Case:
+    """The clock runs at a log-normal rate of mean 1, with this correlation from step to step."""
+    kicks = np.random.default_rng([seed, 1]).standard_normal(n)
+    log_rate = 0.7 * lfilter([np.sqrt(1 - memory**2)], [1, -memory], kicks)
+    steps = truth.dt * np.exp(log_rate - 0.7**2 / 2)
+    return case_of(truth, truth.runs(steps[None], seed)[0], **options)
+
+
 def short_runs(seed: int, runs: int = 2000) -> Case:
     return case_of(WELLS, list(WELLS.runs(np.full((runs, 5), WELLS.dt), seed, start=0.0)))
 
@@ -171,6 +180,12 @@ HARD: dict[str, Maker] = {name: partial(plain, truth) for name, truth in _SHAPES
     "50 observations": partial(plain, replace(WELLS, dt=0.02), n=49),
     "jumps": with_jumps,
     "rounded": rounded,
+}
+# Steps are short, since an uneven clock would slow a well that relaxes within a few.
+_BRISK = replace(_OU, sigma2=lambda x: 2 * np.exp(0.3 * np.tanh(x)), dt=0.04)
+RESTLESS: dict[str, Callable[..., Case]] = {
+    "heavy tails": partial(restless, _BRISK, 0.0),
+    "calm and active periods": partial(restless, _BRISK, 0.97),
 }
 FEATURES: dict[str, Maker] = {
     "short runs": short_runs,

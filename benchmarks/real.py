@@ -4,9 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 import diffbayes as db
 from benchmarks.cases import SHARED
+from diffbayes.arrays import evenly
 from diffbayes.data.bias import thermal_energy
 from diffbayes.likelihood.assembly import Discretisation
 from diffbayes.runtime import numerics
@@ -61,21 +63,22 @@ SERIES = {
 
 
 def mesh_doubling(fit: db.Fit) -> float:
-    """The sd over draws of the log-likelihood's change when the mesh is doubled.
+    """The sd of the weights that would turn the draws into those of a mesh twice as fine.
 
-    To first order, no posterior mean moves by more than this many posterior sds.
+    By Cauchy and Schwarz, no posterior mean moves by more than this many posterior sds.
     """
     draws, measurement = fit.draws, Measurement(fit.observations, None)
     rows = draws.parameters["coefficients"].values.reshape(-1, draws.expansion.size)
-    experiment, rows = measurement.experiment(draws.expansion), rows[:: len(rows) // 24]
+    experiment, rows = measurement.experiment(draws.expansion), evenly(rows, 100)
+    # A tempered fit's second term has a fixed σ², at which the mesh errs no more than at these.
     with numerics():
-        values = [
+        own, doubled = (
             measurement.likelihood(
                 draws.expansion, Discretisation(experiment, resolution), draws.log_share
             ).values(rows)
             for resolution in (draws.resolution, draws.resolution.refined(2))
-        ]
-    return float(np.std(values[0] - values[1], ddof=1))
+        )
+    return float(np.std(len(rows) * softmax(doubled - own), ddof=1))
 
 
 def published_figures(name: str, fit: db.Fit) -> dict[str, list[float]]:

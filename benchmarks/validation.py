@@ -35,6 +35,8 @@ STUDIES = {
     "no-domain": (dict(list(_references(domain=None).items())[:3]), 10),
     "others": ({name: partial(cases.plain, truth) for name, truth in cases.OTHERS.items()}, 5),
     "hard": (cases.HARD, 10),
+    "restless": (cases.RESTLESS, 10),
+    "restless-plain": ({k: partial(make, dispersion=1) for k, make in cases.RESTLESS.items()}, 10),
     "features": (cases.FEATURES, 20),
     "costly-features": (cases.COSTLY_FEATURES, 8),
 }
@@ -60,6 +62,8 @@ def score(case: cases.Case, fit) -> dict:
         "ess": ess.min(),
         "divergences": found.divergences,
         "mesh error": found.discretisation_error,
+        "dispersion": found.dispersion,
+        "efficiency": found.weight_efficiency or 1.0,
         "ok": found.ok,
         "problem": "; ".join(problem[:40] for problem in found.problems),
     }
@@ -79,6 +83,7 @@ def summarise(rows: pd.DataFrame) -> pd.DataFrame:
     groups = rows.groupby("name", sort=False)
     means, medians = ["cover b", "cover σ²", "ok"], ["error b", "error σ²", "seconds"]
     worst = {"rhat": "max", "ess": "min", "divergences": "max", "mesh error": "max"}
+    worst |= {"dispersion": "max", "efficiency": "min"}
     how = dict.fromkeys(means, "mean") | dict.fromkeys(medians, "median") | worst
     table = groups.agg(how)
     table.loc["all"] = table.agg(how | dict.fromkeys(medians, gmean))

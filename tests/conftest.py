@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 import diffbayes as db
 
@@ -15,9 +16,9 @@ def pytest_configure(config):
     folder = Path(__file__).resolve().parents[1] / ".cache" / "jax"
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-    # Most of the tests' time is compilation. The rest suffers when workers' threads share cores.
-    os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
-    os.environ.setdefault("PJRT_NPROC", "1")
+    # NumPyro calls LAPACK outside our limit, and its idle threads would spin on the other workers.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    threadpool_limits(1, user_api="blas")
 
 
 @pytest.fixture(scope="session")

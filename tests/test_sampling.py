@@ -24,7 +24,7 @@ from diffbayes.sampling.problem import Problem
 from diffbayes.sampling.stand_in import Bend
 from diffbayes.sampling.target import Quadratic
 from diffbayes.sampling.transport import Transport
-from diffbayes.sampling.walkers import Hooks, Walkers
+from diffbayes.sampling.walkers import Hooks, Stage, Walkers
 from diffbayes.sampling.weights import efficiency, resample
 
 
@@ -93,9 +93,9 @@ def test_the_weighted_stand_in_agrees_with_exact_gradients(double_well):
         setting = calibrate(problem, np.random.default_rng(0), Resolution())
         for exact in (False, True):
             walkers = Walkers(setting, Ensemble(4, 1, "nuts"), Hooks(), np.random.default_rng(1))
-            walkers.exact = exact
+            walkers.stage = Stage.EXACT if exact else Stage.FITTED
             walkers.settle()
-            result = driver._draw(walkers, 150 if exact else 1000)
+            (result,) = driver._rounds(walkers, 150 if exact else 1000)
             assert (result.efficiency is None) == exact
             watched.append(driver._watched(setting, result.trace.coefficients))
     assert_same_posterior(*watched)

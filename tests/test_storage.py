@@ -6,7 +6,6 @@ import pytest
 import xarray as xr
 
 import diffbayes as db
-from diffbayes.data import observations
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -33,9 +32,8 @@ def test_times_and_biases_survive_without_code(well_fit, tmp_path):
     assert loaded.biases[1](np.array([0.3])) == pytest.approx(np.sin(0.3), abs=1e-9)
 
 
-def test_a_long_series_is_kept_as_stretches(well_fit, monkeypatch):
-    monkeypatch.setattr(observations, "MOST_KEPT", 1000)
-    assert 900 < sum(map(len, well_fit.observations.record().series)) <= 1000
+def test_a_long_series_is_kept_as_stretches(well_fit):
+    assert 900 < sum(map(len, well_fit.observations.record(1000).series)) <= 1000
 
 
 @pytest.mark.parametrize("name", ["1-warped", "1-circle", "1-paper", "2-arc"])

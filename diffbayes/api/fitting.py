@@ -39,6 +39,7 @@ def fit(
     draws: int | None = Options.draws,
     seed: int = Options.seed,
     progress: bool = True,
+    dispersion: float | None = Options.dispersion,
     start: str = Options.start,
     time_unit: str | None = Options.time_unit,
     lanes: int | None = Options.lanes,
@@ -63,6 +64,8 @@ def fit(
         draws: Draws a chain. By default, until ESS ≥ 400 and R-hat ≤ 1.01, up to a cap.
         seed: One seed gives one result.
         progress: Show a progress bar in terminals and notebooks.
+        dispersion: Divides the evidence on σ², for steps that scatter more than a diffusion's. By
+            default it is measured, which gives 1 for a diffusion. 1 is the plain likelihood.
         start: "stationary" takes each first value as a draw from μ, and "conditional" conditions
             on it. "auto" is the first for one series and the second for several.
         time_unit: The unit of time, for labels. Dates are converted to it ("day" by default).
@@ -89,7 +92,7 @@ def fit(
         if checkpoint is not None:
             journal = Journal(checkpoint, fingerprint(observations, settings))
             hooks = Hooks(report, journal.recall)
-        problem = Problem(observations, options.noise, options.prior)
+        problem = Problem(observations, options.noise, options.prior, options.dispersion)
         ensemble = Ensemble(options.chains, lanes, options.sampler)
         result = sample(problem, ensemble, options.draws, options.seed, hooks)
         fitted = Fit(collect_draws(result), observations.record(), diagnose(result), settings)

@@ -28,6 +28,9 @@ class Options:
     periodic: bool = _option(False, "the domain is a circle, and values are wrapped onto it")
     lag: int = _option(1, "model steps of this many rows")
     noise: Any = _option(None, 'the sd of Gaussian measurement error, or "infer"')
+    dispersion: float | None = _option(
+        None, "divides the evidence on σ²; by default measured, which gives 1 for a diffusion"
+    )
     start: str = _option(
         "auto", '"stationary" or "conditional" starts; "auto" is stationary for one series only'
     )
@@ -52,6 +55,7 @@ class Options:
             "periodic": one_of(self.periodic, "periodic", (True, False)),
             "lag": whole_number(self.lag, "lag", 1, 10_000),
             "noise": _checked_noise(self.noise),
+            "dispersion": unless_none("dispersion", positive_number),
             "start": one_of(self.start, "start", ("auto", "stationary", "conditional")),
             "prior": as_prior(self.prior),
             "sampler": one_of(self.sampler, "sampler", ("nuts", "hmc")),
@@ -62,6 +66,8 @@ class Options:
         }
         for name, value in checked.items():
             object.__setattr__(self, name, value)
+        if self.dispersion is not None and self.dispersion < 1:
+            raise InputError(f"dispersion is {self.dispersion:g}; give 1 or more, or leave it out.")
         if self.chains * (self.draws or 0) > MOST_KEPT_DRAWS:
             raise InputError(
                 f"chains × draws is past the limit of {MOST_KEPT_DRAWS:,}. Ask for fewer draws."

@@ -92,12 +92,12 @@ class Observations:
             )
         return np.broadcast_to(energy, x.shape)
 
-    def record(self) -> "Observations":
+    def record(self, most: int = MOST_KEPT) -> "Observations":
         """A copy that depends on none of the caller's arrays or code.
 
-        Past `MOST_KEPT` values it holds evenly spread stretches of each series.
+        Past `most` values it holds evenly spread stretches of each series.
         """
-        share = MOST_KEPT / sum(map(len, self.series))
+        share = most / sum(map(len, self.series))
         domain = self.frame.low, self.frame.high
         points = np.linspace(*domain, _TABLE_POINTS)
         tables: dict[int, Bias] = {}

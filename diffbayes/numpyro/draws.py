@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpyro import handlers
 
+from diffbayes.arrays import evenly
 from diffbayes.data.timing import checked_values
 from diffbayes.errors import InputError
 from diffbayes.numpyro.path import Path
@@ -42,7 +43,7 @@ def likelihood_error(
     if count < 2:
         raise InputError("samples must hold two or more draws of each site, as get_samples() does.")
     errors = []
-    for index in np.linspace(0, count - 1, min(count, _CHECKED_DRAWS)).astype(int):
+    for index in evenly(np.arange(count), _CHECKED_DRAWS):
         draw = {name: values[index] for name, values in samples.items()}
         sites = _path_sites(model, draw, args, kwargs).values()
         errors.append([_error(path, observed) for path, observed in sites if observed is not None])

@@ -79,6 +79,14 @@ class CoefficientPrior(NamedTuple):
         """How many of the first coefficients have local bounds."""
         return len(self.wide) - len(self.sharpness)
 
+    def with_tame_sigma2(self) -> "CoefficientPrior":
+        """For data that cannot teach σ²'s bound and smoothness, whose extremes are absurd."""
+        most = np.array([0.5, np.inf])
+        return self._replace(
+            log_bound_sd=np.minimum(self.log_bound_sd, most),
+            smoothness_high=np.minimum(self.smoothness_high, self.smoothness_low + most),
+        )
+
     def with_uniform(self) -> "CoefficientPrior":
         """With one more coefficient, uniform on [-1, 1], that belongs to neither curve."""
         return self._replace(

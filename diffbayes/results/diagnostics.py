@@ -32,6 +32,7 @@ class Diagnostics:
         sigma2_identified: False when the data give σ² only a lower bound.
         problems: Sentences on why the fit cannot be trusted as it stands.
         notes: Sentences on what was done or noticed.
+        dispersion: What the evidence on σ² was divided by; 1 for the plain likelihood.
     """
 
     rhat: float
@@ -45,6 +46,7 @@ class Diagnostics:
     sigma2_identified: bool
     problems: list[str]
     notes: list[str]
+    dispersion: float = 1.0
 
     @property
     def ok(self) -> bool:
@@ -72,6 +74,11 @@ def diagnose(sample: Sample) -> Diagnostics:
             f"The model could not explain {unexplained:,} of {observations.count:,} transitions. "
             "They are treated as jumps, and do not shape the curves."
         )
+    if (dispersion := problem.dispersion or 1.0) > 1:
+        notes.append(
+            f"The evidence on σ² is divided by {dispersion:.1f}, to allow for steps whose sizes "
+            "scatter more than a diffusion's. This widens the bands and smooths the curves."
+        )
     if any(window.rounding is not None for window in problem.windows):
         notes.append("The values are rounded. σ² is corrected for the variance that this adds.")
     if setting.identified:
@@ -87,6 +94,7 @@ def diagnose(sample: Sample) -> Diagnostics:
         sigma2_identified=setting.identified,
         problems=problems,
         notes=notes,
+        dispersion=dispersion,
     )
 
 

@@ -6,19 +6,19 @@ from dataclasses import replace
 import jax
 import numpy as np
 import xarray as xr
-from jax import Array
 from scipy.special import logsumexp
 
+from diffbayes.arrays import evenly
 from diffbayes.data.observations import Observations
 from diffbayes.data.profile import Profile
 from diffbayes.errors import InputError
 from diffbayes.likelihood.assembly import Window
-from diffbayes.likelihood.pointwise import batches, log_densities
+from diffbayes.likelihood.pointwise import batches
 from diffbayes.likelihood.terms import Terms
 from diffbayes.results.posterior import Posterior
 from diffbayes.runtime import numerics, parallel_map
 from diffbayes.sampling.problem import Measurement
-from diffbayes.sampling.target import curve_function
+from diffbayes.sampling.target import transition_logs
 
 MOST_VALUES = 2 * 10**8
 _SCORED_DRAWS = 200
@@ -51,7 +51,7 @@ def log_scores(posterior: Posterior, observations: Observations) -> xr.DataArray
             replace(s, values=np.clip(s.values, *posterior.domain)) for s in observations.series
         )
         observations = replace(observations, series=tuple(inside))
-    draws = np.unique(np.linspace(0, posterior._draws - 1, _SCORED_DRAWS).astype(int))
+    draws = evenly(np.arange(posterior._draws), _SCORED_DRAWS)
     parts = _log_densities(posterior, observations, draws, held_out=True)
     scores = np.concatenate([logsumexp(part, axis=0) - np.log(len(draws)) for part in parts])
     # The model has no density beyond its walls, so such a move scores as an unexplained one.
@@ -87,15 +87,8 @@ def _log_densities(
             terms = jax.device_put(batch.terms)
 
             def one(draw: int, terms: Terms = terms, order: np.ndarray = batch.order) -> np.ndarray:
-                logs = _compiled(terms, coefficients[draw], *fixed, (sd[draw] / width) ** 2)
+                logs = transition_logs(terms, coefficients[draw], *fixed, (sd[draw] / width) ** 2)
                 return np.asarray(logs)[order] - np.log(width)
 
             values = np.array(parallel_map(one, draws))
         yield values
-
-
-@jax.jit
-def _compiled(
-    terms: Terms, coefficients: Array, layout: np.ndarray, share: Array, variance: Array
-) -> Array:
-    return log_densities(terms, curve_function(coefficients, layout), share, variance)

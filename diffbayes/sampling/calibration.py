@@ -14,13 +14,15 @@ from diffbayes.priors.wavelet import WaveletPrior
 from diffbayes.sampling.mode import Laplace, find_mode
 from diffbayes.sampling.problem import Problem
 from diffbayes.sampling.start import FIRST_HYPER, first_guess
-from diffbayes.sampling.target import Likelihood, Quadratic
+from diffbayes.sampling.target import Quadratic
+from diffbayes.sampling.tempering import AnyLikelihood, Tempered
 
 # The sd, over draws, of the log-likelihood's discretisation error that a fit may have.
 TOLERANCE = 0.1
 _COARSEST = Resolution()
 _MOST_ROUNDS = 8
 _MOST_FINENESS = 6.0
+_WILD = 100.0
 # A coefficient of the finest level this many sds from zero asks for another level.
 _SIGNAL = 5.0
 # If a far larger σ² loses less log-likelihood than this, it holds over 5% of the posterior.
@@ -43,10 +45,15 @@ class Setting:
     expansion: Expansion
     prior: CoefficientPrior
     discretisation: Discretisation
-    likelihood: Likelihood
+    likelihood: AnyLikelihood
     laplace: Laplace
     plateau: np.ndarray | None = None
     identified: bool = True
+
+    @property
+    def cost(self) -> float:
+        """Roughly the multiplications in one value of the log-likelihood."""
+        return self.discretisation.cost * (2 if isinstance(self.likelihood, Tempered) else 1)
 
     def error(self, draws: np.ndarray) -> float:
         """The sd over `draws` of the log-likelihood's difference from a finer one."""
@@ -66,6 +73,9 @@ class Setting:
         own = self.discretisation
         regraded = replace(own.resolution, pilot=self._pilot(draws))
         if self.plateau is not None:
+            resolution = own.resolution.refined()
+        elif error > _WILD:
+            # Such a mode has climbed the mesh's error, and is no guide to a better one.
             resolution = own.resolution.refined()
         elif self._misgraded(regraded):
             resolution = regraded
@@ -119,10 +129,12 @@ class Setting:
         return False
 
     @cached_property
-    def _reference(self) -> Likelihood:
+    def _reference(self) -> AnyLikelihood:
         own = self.discretisation
         finer = Discretisation(own.experiment, own.resolution.reference())
-        return self.problem.likelihood(self.expansion, finer, float(self.likelihood.log_share))
+        exact = self.problem.likelihood(self.expansion, finer, float(self.likelihood.log_share))
+        tempered = self.likelihood
+        return tempered._replace(exact=exact) if isinstance(tempered, Tempered) else exact
 
 
 def calibrate(
@@ -178,8 +190,17 @@ def _fit_mode(
         guess = first_guess(experiment, expansion, prior)
     else:
         log_share, (guess, hyper, _) = float(before.likelihood.log_share), before.laplace
-    likelihood = problem.likelihood(expansion, discretisation, log_share)
-    likelihood, laplace = find_mode(likelihood, prior, guess, hyper, count)
+    exact = problem.likelihood(expansion, discretisation, log_share)
+    if (power := 1 / (problem.dispersion or 1)) == 1:
+        likelihood, laplace = find_mode(exact, prior, guess, hyper, count)
+    else:
+        # The anchor is the mode when all the evidence is discounted.
+        free = np.pad(expansion.terms[1], (0, len(guess.center) - expansion.size))
+        wholly = Tempered(exact, np.array([power, 0.0]), guess.center, free)
+        found, (guess, hyper, _) = find_mode(wholly, prior, guess, hyper, count)
+        partly = Tempered(exact, np.array([power, 1 - power]), guess.center, free)
+        partly = partly.with_share(float(found.log_share))
+        likelihood, laplace = find_mode(partly, prior, guess, hyper, count)
     setting = Setting(problem, levels, expansion, prior, discretisation, likelihood, laplace)
     return _with_plateau(setting) if isinstance(problem.prior, WaveletPrior) else setting
 
@@ -198,6 +219,6 @@ def _with_plateau(setting: Setting) -> Setting:
     others = np.arange(len(center)) >= count
     flat = Quadratic(center * others, gradient * others, information * np.outer(others, others))
     hyper = setting.laplace.hyper * np.array([0, 1, 0, 1])
-    precision = setting.prior.precision(hyper)
-    laplace, identified = Laplace(flat, hyper, precision), bool(loss >= _LEAST_LOSS)
-    return replace(setting, laplace=laplace, plateau=plateau, identified=identified)
+    prior = setting.prior.with_tame_sigma2()
+    laplace, identified = Laplace(flat, hyper, prior.precision(hyper)), bool(loss >= _LEAST_LOSS)
+    return replace(setting, prior=prior, laplace=laplace, plateau=plateau, identified=identified)

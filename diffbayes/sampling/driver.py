@@ -1,13 +1,17 @@
 """From a problem to posterior draws: calibrate, warm up, sample, and check."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from diffbayes.arrays import evenly
 from diffbayes.priors.expansion import multipliers
 from diffbayes.sampling.calibration import TOLERANCE, Setting, calibrate
 from diffbayes.sampling.chains import STRETCH, Trace
 from diffbayes.sampling.convergence import Convergence, convergence
+from diffbayes.sampling.dispersion import measure_dispersion
 from diffbayes.sampling.ensemble import Ensemble
 from diffbayes.sampling.problem import Problem
 from diffbayes.sampling.walkers import Hooks, Walkers
@@ -18,7 +22,7 @@ MOST_DRAWS = 16_000
 _GOAL = Convergence(rhat=1.008, ess=550)
 # About the operations in one draw with the stand-in.
 _DRAW_COST = 5e5
-_MOST_THINNING = 4
+_MOST_THINNING = 8
 # Sampling with exact gradients stops at this cost, counted in such draws: a few minutes.
 _MOST_EXACT_COST = 1e6
 
@@ -39,7 +43,7 @@ class Sample(NamedTuple):
 
     def to_test(self) -> np.ndarray:
         coefficients = self.trace.coefficients
-        return _evenly(coefficients.reshape(-1, coefficients.shape[-1]), 32)
+        return evenly(coefficients.reshape(-1, coefficients.shape[-1]), 32)
 
 
 class _Uneven(NamedTuple):
@@ -49,7 +53,7 @@ class _Uneven(NamedTuple):
     log_weights: np.ndarray
 
     def to_test(self) -> np.ndarray:
-        return np.vstack([self.rows[np.argsort(-self.log_weights)[:8]], _evenly(self.rows, 24)])
+        return np.vstack([self.rows[np.argsort(-self.log_weights)[:8]], evenly(self.rows, 24)])
 
 
 @np.errstate(over="ignore", invalid="ignore")  # a wild trial draw is dropped, and is no news
@@ -60,14 +64,20 @@ def sample(
     rng = np.random.default_rng(seed)
     hooks.report("finding the mode", 0, 0)
     setting = calibrate(problem, rng)
+    if problem.dispersion is None and (dispersion := measure_dispersion(setting)) > 1:
+        problem, own = replace(problem, dispersion=dispersion), setting.discretisation.resolution
+        # The mesh's error is divided too, so a coarser one may do.
+        setting = calibrate(problem, rng, replace(own, fineness=max(own.fineness / 1.5, 1.0)))
     walkers = Walkers(setting, ensemble, hooks, rng)
     while True:
         walkers.settle()
-        result = _draw(walkers, draws)
-        # Heavy weights may be the mesh's doing, and then no stand-in should learn them.
-        error = setting.error(tested := result.to_test())
-        allowed = TOLERANCE if isinstance(result, Sample) else 3 * TOLERANCE
-        if not error < allowed and (finer := setting.finer(error, tested)) is not None:
+        for result in _rounds(walkers, draws):
+            # Heavy weights may be the mesh's doing, and then no stand-in should learn them.
+            error = setting.error(tested := result.to_test())
+            allowed = TOLERANCE if isinstance(result, Sample) else 3 * TOLERANCE
+            if (finer := None if error < allowed else setting.finer(error, tested)) is not None:
+                break
+        if finer is not None:
             hooks.report("refining the mesh", 0, 0)
             setting = calibrate(problem, rng, finer, setting.levels)
             walkers = Walkers(setting, ensemble, hooks, rng)
@@ -77,13 +87,13 @@ def sample(
             walkers.mend(*result)
 
 
-def _draw(walkers: Walkers, draws: int | None) -> Sample | _Uneven:
-    """Draw until the goal is met, or the weights prove uneven."""
+def _rounds(walkers: Walkers, draws: int | None) -> Iterator[Sample | _Uneven]:
+    """Ever larger samples, until the goal is met or the weights prove uneven."""
     setting, chains = walkers.setting, walkers.ensemble.chains
     # Where exact values are dear, they are spent on draws that are far apart. Where they are
     # cheap, draws beyond the goal are worth having.
-    dearness = setting.discretisation.cost / _DRAW_COST
-    thinning = 1 if walkers.exact else int(np.clip(np.sqrt(dearness / 2), 1, _MOST_THINNING))
+    dearness = setting.cost / _DRAW_COST
+    thinning = 1 if walkers.exact else int(np.clip(dearness / 2, 1, _MOST_THINNING))
     planned = draws or -(-(4000 if dearness < 4 and not walkers.exact else 1200) // chains)
     blocks: list[tuple[Trace, np.ndarray]] = []
     done = 0
@@ -93,8 +103,9 @@ def _draw(walkers: Walkers, draws: int | None) -> Sample | _Uneven:
             blocks, done = [], 0
             continue
         if isinstance(weighed := _weigh(walkers, trace, done, planned), _Uneven):
-            return weighed
-        blocks.append((trace, weighed))
+            yield weighed
+            return
+        blocks.append(weighed)
         done += trace.divergent[0].size
         log_weights = _in_rows([weights for _, weights in blocks], draws)
         fields = zip(*(trace for trace, _ in blocks), strict=True)
@@ -103,13 +114,13 @@ def _draw(walkers: Walkers, draws: int | None) -> Sample | _Uneven:
             kept = np.arange(chains)[:, None], resample(log_weights, walkers.rng)
             trace = trace._replace(hyper=trace.hyper[kept], coefficients=trace.coefficients[kept])
         state = convergence(_watched(setting, trace.coefficients))
+        yield Sample(setting, trace, state, None if walkers.exact else efficiency(log_weights))
         spent = trace.gradients.sum() * walkers.exact * dearness > _MOST_EXACT_COST
         if draws or spent or state.meets(*_GOAL) or done * chains >= MOST_DRAWS:
-            break
+            return
         planned = min(int(1.5 * done), -(-MOST_DRAWS // chains))
         if not walkers.exact and state.ess < 0.25 * efficiency(log_weights) * done * chains:
-            thinning = min(2 * thinning, 2 * _MOST_THINNING)
-    return Sample(setting, trace, state, None if walkers.exact else efficiency(log_weights))
+            thinning = min(2 * thinning, _MOST_THINNING)
 
 
 def _advance(walkers: Walkers, done: int, planned: int, thinning: int) -> Trace:
@@ -133,11 +144,13 @@ def _advance(walkers: Walkers, done: int, planned: int, thinning: int) -> Trace:
     )
 
 
-def _weigh(walkers: Walkers, trace: Trace, done: int, planned: int) -> np.ndarray | _Uneven:
-    """The log weights, unless they prove uneven on the way. It may redraw levels in `trace`."""
+def _weigh(
+    walkers: Walkers, trace: Trace, done: int, planned: int
+) -> tuple[Trace, np.ndarray] | _Uneven:
+    """The trace, with any levels redrawn, and its log weights; unless they prove uneven."""
     log_weights, chains = np.zeros(trace.divergent.size), walkers.ensemble.chains
-    rows = trace.coefficients.reshape(len(log_weights), -1)
-    size = 2 ** int(np.clip(np.log2(2e9 / walkers.setting.discretisation.cost), 5, 12))
+    rows = trace.coefficients.reshape(len(log_weights), -1).copy()
+    size = 2 ** int(np.clip(np.log2(2e9 / walkers.setting.cost), 5, 12))
     size *= walkers.ensemble.lanes
     for first in range(0, 0 if walkers.exact else len(rows), size):
         walkers.hooks.report("sampling", done * chains + first, planned * chains)
@@ -148,7 +161,8 @@ def _weigh(walkers: Walkers, trace: Trace, done: int, planned: int) -> np.ndarra
         rest = np.full(max(planned * chains - len(known), 0), np.median(known))
         if efficiency(np.r_[known, rest]) < walkers.least_efficiency:
             return _Uneven(rows[: len(known)], known)
-    return log_weights.reshape(trace.divergent.shape)
+    redrawn = trace._replace(coefficients=rows.reshape(trace.coefficients.shape))
+    return redrawn, log_weights.reshape(trace.divergent.shape)
 
 
 def _watched(setting: Setting, coefficients: np.ndarray) -> np.ndarray:
@@ -163,10 +177,6 @@ def _watched(setting: Setting, coefficients: np.ndarray) -> np.ndarray:
     drift = np.exp(log_sigma2) * (expansion.feature_slopes(t) @ (sigma2 + density))
     rows = [log_sigma2[::2], drift, (log_mu - log_mu.mean(axis=0))[::6], flat.T[expansion.size :]]
     return np.vstack(rows).reshape(-1, *coefficients.shape[:2])
-
-
-def _evenly(rows: np.ndarray, count: int) -> np.ndarray:
-    return rows[np.linspace(0, len(rows) - 1, count).astype(int)]
 
 
 def _in_rows(blocks: list[np.ndarray], draws: int | None) -> np.ndarray:

@@ -12,7 +12,8 @@ from scipy.linalg import cho_factor, cho_solve, solve_triangular
 from scipy.optimize import minimize
 
 from diffbayes.priors.coefficients import HYPERPARAMETERS, CoefficientPrior
-from diffbayes.sampling.target import Likelihood, Quadratic
+from diffbayes.sampling.target import Quadratic
+from diffbayes.sampling.tempering import AnyLikelihood
 
 _LBFGS = optax.scale_by_lbfgs(memory_size=10, scale_init_precond=False)
 _lbfgs_start, _lbfgs_direction = jax.jit(_LBFGS.init), jax.jit(_LBFGS.update)
@@ -52,12 +53,12 @@ def covariance_root(information: np.ndarray, precision: np.ndarray) -> np.ndarra
 
 
 def find_mode(
-    likelihood: Likelihood,
+    likelihood: AnyLikelihood,
     prior: CoefficientPrior,
     guess: Quadratic,
     hyper: np.ndarray,
     count: float,
-) -> tuple[Likelihood, Laplace]:
+) -> tuple[AnyLikelihood, Laplace]:
     """Alternate between the coefficients, the hyperparameters and the unexplained share."""
     quadratic, leapt = guess, False
     for _ in range(10):
@@ -66,7 +67,7 @@ def find_mode(
         share = min((likelihood.unexplained(center) + 0.01) / count, _MOST_SHARE)
         change = np.log(share) - float(likelihood.log_share)
         if unsettled := abs(change) > 1:
-            likelihood = likelihood._replace(log_share=jax.device_put(np.log(share)))
+            likelihood = likelihood.with_share(np.log(share))
         quadratic = _curvature(likelihood, center, quadratic.information, precision)
         hyper = _best_hyperparameters(quadratic, prior, hyper)
         laplace = Laplace(quadratic, hyper, prior.precision(hyper))
@@ -83,7 +84,7 @@ def positive_part(matrix: np.ndarray) -> np.ndarray:
     return (vectors * np.maximum(values, 0)) @ vectors.T
 
 
-def _maximise(likelihood: Likelihood, guess: Quadratic, precision: np.ndarray) -> np.ndarray:
+def _maximise(likelihood: AnyLikelihood, guess: Quadratic, precision: np.ndarray) -> np.ndarray:
     """L-BFGS in the coordinates that the last curvature whitens."""
     root = covariance_root(guess.information, precision)
 
@@ -117,7 +118,7 @@ def _maximise(likelihood: Likelihood, guess: Quadratic, precision: np.ndarray) -
 
 
 def _curvature(
-    likelihood: Likelihood, center: np.ndarray, information: np.ndarray, precision: np.ndarray
+    likelihood: AnyLikelihood, center: np.ndarray, information: np.ndarray, precision: np.ndarray
 ) -> Quadratic:
     """Differences of gradients, over a small fraction of each posterior sd."""
     root, size = covariance_root(information, precision / 4), 1e-3
@@ -149,7 +150,7 @@ def hyper_loss(
 
 
 def _rougher_hyperparameters(
-    likelihood: Likelihood, laplace: Laplace, prior: CoefficientPrior
+    likelihood: AnyLikelihood, laplace: Laplace, prior: CoefficientPrior
 ) -> np.ndarray | None:
     """A clearly better optimum, if there is one. Fine structure is unseen from a small bound."""
     quadratic, hyper, _ = laplace

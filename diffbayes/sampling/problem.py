@@ -66,9 +66,14 @@ class Measurement:
 
 @dataclass(frozen=True, eq=False)
 class Problem(Measurement):
-    """What is to be fitted."""
+    """What is to be fitted.
+
+    Attributes:
+        dispersion: The evidence on σ² is divided by this. None is 1, until it has been measured.
+    """
 
     prior: WaveletPrior | PaperPrior
+    dispersion: float | None = None
 
     @property
     def chooses_levels(self) -> bool:

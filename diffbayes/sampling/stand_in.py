@@ -6,7 +6,6 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from diffbayes.arrays import AnyArray
-from diffbayes.likelihood.terms import Terms
 from diffbayes.sampling.calibration import Setting
 from diffbayes.sampling.patches import Patches, add_patches
 from diffbayes.sampling.surrogate import Surrogate, SurrogateFitter, misfit
@@ -140,7 +139,5 @@ def _bend(setting: Setting) -> Bend | None:
 
 def _starts(setting: Setting) -> Likelihood | None:
     """On an arc of a circle, the starts alone keep μ down elsewhere. That is no quadratic."""
-    problem, terms = setting.problem, setting.likelihood.terms
-    if terms.starts is None or not problem.observations.frame.periodic or problem.coverage > 0.9:
-        return None
-    return setting.likelihood._replace(terms=Terms(terms.weight, starts=terms.starts))
+    on_arc = setting.problem.observations.frame.periodic and setting.problem.coverage <= 0.9
+    return setting.likelihood.starts_only() if on_arc else None

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from diffbayes.cores import available_cores
+from diffbayes.likelihood.pointwise import log_densities
 from diffbayes.likelihood.terms import CurveFunction, Terms, log_likelihood
 from diffbayes.priors.expansion import multipliers
 from diffbayes.runtime import on_accelerator, parallel_map
@@ -21,6 +22,14 @@ def curve_function(coefficients: Array, layout: np.ndarray) -> CurveFunction:
         return both[..., 0], both[..., 1]
 
     return curves
+
+
+@jax.jit
+def transition_logs(
+    terms: Terms, coefficients: Array, layout: np.ndarray, share: Array, variance: Array
+) -> Array:
+    """log p of each transition of a batch."""
+    return log_densities(terms, curve_function(coefficients, layout), share, variance)
 
 
 class Likelihood(NamedTuple):
@@ -44,6 +53,15 @@ class Likelihood(NamedTuple):
         # The prior keeps the variance positive. The mode search may pass a little below zero.
         variance = self.noise[0] + self.noise[1] * jnp.maximum(coefficients[-1], -1.3)
         return curve_function(coefficients, self.layout), jnp.exp(self.log_share), variance
+
+    def with_share(self, log_share: float) -> "Likelihood":
+        return self._replace(log_share=jax.device_put(np.array(log_share)))
+
+    def starts_only(self) -> "Likelihood | None":
+        """The term of the runs' starts, if they have one."""
+        if self.terms.starts is None:
+            return None
+        return self._replace(terms=Terms(self.terms.weight, starts=self.terms.starts))
 
     def value_and_gradient(self, coefficients: np.ndarray) -> tuple[float, np.ndarray]:
         both = np.asarray(_with_gradient(self, coefficients))

@@ -1,10 +1,12 @@
 """Chains in progress: their state, their tuning, and the stand-in that they follow."""
 
 from collections.abc import Callable
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from diffbayes.arrays import evenly
 from diffbayes.priors.coefficients import HYPERPARAMETERS
 from diffbayes.sampling.calibration import Setting
 from diffbayes.sampling.chains import State, Trace, Tuning
@@ -37,6 +39,15 @@ class Hooks(NamedTuple):
     recall: Callable[[Callable[[], list[Any]]], list[Any]] = lambda step: step()
 
 
+class Stage(Enum):
+    """What the chains follow, from the cheapest to the last resort."""
+
+    FITTED = auto()
+    PATCHED = auto()
+    BEST_TRIED = auto()
+    EXACT = auto()
+
+
 class Walkers:
     """The chains of one setting. They follow exact gradients only if no stand-in will do."""
 
@@ -45,7 +56,7 @@ class Walkers:
     ):
         self.setting, self.ensemble, self.hooks, self.rng = setting, ensemble, hooks, rng
         laplace, prior = setting.laplace, setting.prior
-        self.size, self.exact, self.acceptance = len(prior.wide), False, 0.8
+        self.size, self.stage, self.acceptance = len(prior.wide), Stage.FITTED, 0.8
         self._fitter = SurrogateFitter(setting.expansion, self.size, setting.problem.sample.end)
         surrogate = self._fitter.plain(laplace.quadratic, laplace.precision)
         self.stand_in = first_stand_in(setting, surrogate)
@@ -62,18 +73,26 @@ class Walkers:
         )
         self.state = ensemble.start(self.size, rng)
         self._tried = [(0.0, self.transport, self.state, self.stand_in)]
-        self._making_do, self._patched, self._patchings = False, False, 0
+        self._patchings = 0
+
+    @property
+    def exact(self) -> bool:
+        return self.stage is Stage.EXACT
 
     @property
     def least_efficiency(self) -> float:
-        if self._making_do:
+        if self.stage is Stage.BEST_TRIED:
             return _LAST_RESORT / 3
         # On a plateau the stand-in ignores σ², so no refit would even out the weights.
-        return 0.6 * _ENOUGH[len(self._lessons) - 1] if self.setting.plateau is None else 0.0
+        if self.setting.plateau is not None:
+            return 0.0
+        # A first repair is cheap, and one heavy draw can widen a band by a tenth.
+        repaired = self._patchings or len(self._lessons) > 1
+        return (0.6 if repaired else 1.0) * _ENOUGH[len(self._lessons) - 1]
 
     def settle(self) -> None:
         """Warm up, and refit the stand-in until its weights are even."""
-        while not (self.exact or self._making_do or self._patched):
+        while self.stage is Stage.FITTED:
             draws = self._warm_up()
             if self._lessons:
                 flat = self.setting.on_plateau(draws)
@@ -91,20 +110,22 @@ class Walkers:
             exact = self.hooks.recall(lambda: [likelihood.values_and_gradients(draws[heavy])[1]])
             patched, expected = self.stand_in.patched(draws, log_weights, heavy, exact[0])
             if expected > 1.3 * max(self.least_efficiency, efficiency(log_weights)):
-                self.stand_in, self._patchings, self._patched = patched, self._patchings + 1, True
+                self.stand_in, self._patchings = patched, self._patchings + 1
+                if self.stage is Stage.FITTED:
+                    self.stage = Stage.PATCHED
                 return
-        self.refit(np.vstack([draws[heavy], self.spread_out(draws)]))
+        self.refit(np.vstack([draws[heavy], evenly(draws, self._needed)]))
 
     def refit(self, draws: np.ndarray) -> None:
         """Learn from the exact gradients at `draws`, and at those of the fit before."""
-        self._patched = False
         if len(self._lessons) == len(_ENOUGH):
             best = max(self._tried, key=lambda tried: tried[0])
             usable = best[0] > _LAST_RESORT
-            self.exact = self._making_do or not usable
-            self._making_do = True
+            first_time = self.stage is not Stage.BEST_TRIED
+            self.stage = Stage.BEST_TRIED if usable and first_time else Stage.EXACT
             _, self.transport, self.state, self.stand_in = best if usable else self._tried[0]
             return
+        self.stage = Stage.FITTED
         self._lessons.append(self.hooks.recall(lambda: self._lesson(draws)))
         lesson = map(np.concatenate, zip(*self._lessons[-2:], strict=True))
         self.stand_in = self.stand_in.refitted(self._fitter, self._precision, *lesson)
@@ -144,12 +165,9 @@ class Walkers:
             proposed, correction = self._levels.redraw(draws, self.rng)
         return proposed, self._values(proposed) - self.stand_in.values(draws) + correction
 
-    def spread_out(self, draws: np.ndarray) -> np.ndarray:
-        """As many of some rows as a fit of the stand-in needs."""
-        return draws[np.unique(np.linspace(0, len(draws) - 1, self._needed).astype(int))]
-
     @property
     def _needed(self) -> int:
+        """How many draws a fit of the stand-in takes."""
         return max(2 * self.size + 14, 100)
 
     def _values(self, draws: np.ndarray) -> np.ndarray:
@@ -175,7 +193,7 @@ class Walkers:
         )
         step = np.exp(np.log(self.state.step_size).mean())
         self.state = self.state._replace(step_size=np.full_like(self.state.step_size, step))
-        return self.spread_out(trace.coefficients)
+        return evenly(trace.coefficients, self._needed)
 
     def _lesson(self, draws: np.ndarray) -> list[np.ndarray]:
         """Draws, and the exact values and gradients there."""

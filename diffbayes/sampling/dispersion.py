@@ -1,0 +1,72 @@
+"""How much more the evidence on σ² scatters than a diffusion's would.
+
+Heavy tails, or calm and active periods, make the squared steps at one x vary more than the model
+expects. The likelihood would take that scatter for features of σ², and draw thin bands round them.
+"""
+
+import numpy as np
+
+from diffbayes.data.transitions import Pairs
+from diffbayes.likelihood.pointwise import batches
+from diffbayes.priors.wavelet import PaperPrior
+from diffbayes.sampling.calibration import Setting
+from diffbayes.sampling.problem import Measurement
+from diffbayes.sampling.target import transition_logs
+
+_MOST_VALUES = 30_000
+_PLACES = 8
+_NUDGE = 0.02
+# A diffusion keeps its exact likelihood: an excess must be this large, and this many sds.
+_LEAST_EXCESS, _LEAST_SDS = 0.25, 5.0
+# A short step carries 0.5. Far below that, the ratio is one of rare events, and unreliable.
+_LEAST_INFORMATION = 0.05
+
+
+def measure_dispersion(setting: Setting) -> float:
+    """The variance of the score for log σ² at the mode, over its information; or else 1."""
+    problem, likelihood = setting.problem, setting.likelihood
+    # The paper's prior is for the paper's posterior.
+    if setting.plateau is not None or isinstance(problem.prior, PaperPrior):
+        return 1.0
+    measurement: Measurement = problem
+    if problem.observations.count > _MOST_VALUES:
+        measurement = Measurement(problem.observations.record(_MOST_VALUES), problem.noise)
+    rows = np.tile(setting.laplace.quadratic.center, (3, 1))
+    rows[:, 0] += _NUDGE * np.array([-1, 0, 1])
+    variance = problem.noise_terms @ [1, max(rows[0, -1], -1)]
+    fixed = setting.expansion.layout, np.exp(likelihood.log_share), variance
+    experiment = measurement.experiment(setting.expansion)
+    low, middle, high = np.hstack(
+        [
+            [np.asarray(transition_logs(terms, row, *fixed))[order] for row in rows]
+            for terms, order in batches(experiment, setting.discretisation.resolution)
+        ]
+    )
+    scores, information = (high - low) / (2 * _NUDGE), np.sum(2 * middle - low - high) / _NUDGE**2
+    return inflation(scores, information, _places(measurement))
+
+
+def inflation(scores: np.ndarray, information: float, places: np.ndarray) -> float:
+    """Scores are summed by place and by block of time, which allows for their correlation."""
+    count = len(scores)
+    # What the curves miss at a place is no scatter.
+    scores = scores - np.bincount(places, scores)[places] / np.bincount(places)[places]
+    blocks = np.arange(count) // int(np.sqrt(count))
+    cells = np.unique(places * count + blocks, return_inverse=True)[1]
+    sums, sizes = np.bincount(cells, scores), np.bincount(cells)
+    # The sd of the ratio, were the steps Gaussian.
+    chance = float(np.sqrt(2 * sizes @ sizes + 12 * count)) / count
+    if information < _LEAST_INFORMATION * count:
+        return 1.0
+    ratio = sums @ sums / information
+    return float(ratio) if ratio > 1 + max(_LEAST_EXCESS, _LEAST_SDS * chance) else 1.0
+
+
+def _places(measurement: Measurement) -> np.ndarray:
+    """For each transition: in which of its window's quantiles it starts."""
+    places = []
+    for index, window in enumerate(measurement.windows):
+        start = Pairs.join(window.data.chunks()).start
+        cuts = np.quantile(start, np.arange(1, _PLACES) / _PLACES)
+        places.append(index * _PLACES + np.searchsorted(cuts, start))
+    return np.concatenate(places)
