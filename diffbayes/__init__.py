@@ -7,7 +7,7 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that `diffbayes --help` does not wait for JAX.
 _HOMES = {
-    "Diffusion": "results.diffusion",
+    "Diffusion": "curves.diffusion",
     "Fit": "api.fit_result",
     "Harmonic": "data.bias",
     "InputError": "errors",

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import logsumexp
 
-from diffbayes.results.curves import Curves
+from diffbayes.curves.base import Curves
 
 
 class KnownCurves(Curves):

@@ -15,7 +15,7 @@ def test_a_fault_is_caught_and_named(fault):
 def test_residuals_are_those_of_the_transition_density(well_fit, well_path):
     from scipy.special import ndtr
 
-    from diffbayes.results.diffusion import DrawnDiffusion
+    from diffbayes.curves.diffusion import DrawnDiffusion
 
     mean = DrawnDiffusion(well_fit._typical)
     for row in range(3):

@@ -203,7 +203,7 @@ def test_shapes_missing_values_and_ends_outside():
 def test_a_kink_is_warned_of():
     model = db.Diffusion(lambda x: 1 + 3 * (x > 0.4), log_density=lambda x: 0, domain=(0, 1))
     with pytest.MonkeyPatch.context() as patch, pytest.warns(RuntimeWarning, match="kink"):
-        patch.setattr("diffbayes.results.propagator.MOST_ELEMENTS", 300)
+        patch.setattr("diffbayes.curves.propagator.MOST_ELEMENTS", 300)
         model.transition_density(0.05, 0.3, 0.5)
 
 

@@ -4,8 +4,8 @@ from known_curves import KnownCurves, one_draw, random_waves
 from numpy.testing import assert_allclose
 from scipy import integrate, linalg, special
 
+from diffbayes.curves import quadrature, timescales
 from diffbayes.errors import InputError
-from diffbayes.results import quadrature, timescales
 
 ACCURACY = 1e-4
 

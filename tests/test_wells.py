@@ -4,8 +4,8 @@ from known_curves import KnownCurves, one_draw, random_waves
 from numpy.testing import assert_allclose
 from scipy import optimize, signal
 
+from diffbayes.curves.extrema import find_minima
 from diffbayes.errors import InputError
-from diffbayes.results.extrema import find_minima
 
 ACCURACY = 1e-4
 

@@ -11,10 +11,10 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from diffbayes.api.intake import checked_biases
+from diffbayes.curves.diffusion import MOST_STEPS, Diffusion, DrawnDiffusion
 from diffbayes.data.timing import as_series
 from diffbayes.errors import InputError
 from diffbayes.results import scores, storage, tables
-from diffbayes.results.diffusion import MOST_STEPS, Diffusion, DrawnDiffusion
 from diffbayes.results.posterior import Posterior
 from diffbayes.results.verdict import Verdict, judge
 from diffbayes.validation import whole_number

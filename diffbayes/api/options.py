@@ -14,7 +14,8 @@ from diffbayes.validation import interval, one_of, positive_number, whole_number
 MOST_KEPT_DRAWS = 400_000
 
 
-def _option(default: Any, meaning: str) -> Any:
+def option(default: Any, meaning: str) -> Any:
+    """A field from which the command line makes a flag."""
     return field(default=default, metadata={"help": meaning})
 
 
@@ -22,26 +23,26 @@ def _option(default: Any, meaning: str) -> Any:
 class Options:
     """Checked options. This module does not import JAX."""
 
-    dt: float | None = _option(None, "the sampling step; it overrides any times")
-    time_unit: str | None = _option(None, "the unit of time; dates are converted to it")
-    domain: tuple[float, float] | None = _option(None, "the walls; by default chosen from the data")
-    periodic: bool = _option(False, "the domain is a circle, and values are wrapped onto it")
-    lag: int = _option(1, "model steps of this many rows")
-    noise: Any = _option(None, 'the sd of Gaussian measurement error, or "infer"')
-    dispersion: float | None = _option(
+    dt: float | None = option(None, "the sampling step; it overrides any times")
+    time_unit: str | None = option(None, "the unit of time; dates are converted to it")
+    domain: tuple[float, float] | None = option(None, "the walls; by default chosen from the data")
+    periodic: bool = option(False, "the domain is a circle, and values are wrapped onto it")
+    lag: int = option(1, "model steps of this many rows")
+    noise: Any = option(None, 'the sd of Gaussian measurement error, or "infer"')
+    dispersion: float | None = option(
         None, "divides the evidence on σ²; by default measured, which gives 1 for a diffusion"
     )
-    start: str = _option(
+    start: str = option(
         "auto", '"stationary" or "conditional" starts; "auto" is stationary for one series only'
     )
-    prior: Any = _option(None, "the prior, or a table of its settings")
-    sampler: str = _option("nuts", '"nuts" or "hmc"')
-    chains: int = _option(4, "the number of chains")
-    draws: int | None = _option(None, "draws a chain; by default until ESS and R-hat suffice")
-    lanes: int | None = _option(
+    prior: Any = option(None, "the prior, or a table of its settings")
+    sampler: str = option("nuts", '"nuts" or "hmc"')
+    chains: int = option(4, "the number of chains")
+    draws: int | None = option(None, "draws a chain; by default until ESS and R-hat suffice")
+    lanes: int | None = option(
         None, "short chains in lockstep within each chain; by default 1 on a CPU, 64 on a GPU"
     )
-    seed: int = _option(0, "the seed of all random numbers")
+    seed: int = option(0, "the seed of all random numbers")
 
     def __post_init__(self) -> None:
         def unless_none(name: str, check: Any, *limits: int) -> Any:
@@ -81,7 +82,7 @@ class Options:
         return settings
 
 
-OPTION_NAMES = tuple(option.name for option in fields(Options))
+OPTION_NAMES = tuple(setting.name for setting in fields(Options))
 
 
 def refuse_unknown(given: Iterable[str], known: Iterable[str], kind: str = "option") -> None:

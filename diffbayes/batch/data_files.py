@@ -1,17 +1,16 @@
 """The data of a fit, as the command line and configuration files name them."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from diffbayes.api.options import Options
+from diffbayes.api.options import Options, option
 from diffbayes.data.bias import Harmonic, thermal_energy
 from diffbayes.data.files.text import read_text
 from diffbayes.data.reading import read
 from diffbayes.data.series import Series
-from diffbayes.data.windows import parse_windows as parse_windows
-from diffbayes.data.windows import read_windows
-from diffbayes.errors import InputError
+from diffbayes.data.windows import parse_windows, read_windows
+from diffbayes.errors import InputError, naming_file
 
 
 class Data(NamedTuple):
@@ -19,24 +18,20 @@ class Data(NamedTuple):
     bias: list[Harmonic] | None = None
 
 
-def _option(default: Any, meaning: str) -> Any:
-    return field(default=default, metadata={"help": meaning})
-
-
 @dataclass(frozen=True, kw_only=True)
 class DataFiles:
     """The files of one fit, and how to read them."""
 
     files: tuple[str, ...] = ()
-    column: str | int | None = _option(None, "the values, by name or by number from 1")
-    time: str | int | None = _option(None, "the times or dates, likewise")
-    log: bool = _option(False, "fit the natural logarithm of the values")
-    windows: str | None = _option(
+    column: str | int | None = option(None, "the values, by name or by number from 1")
+    time: str | int | None = option(None, "the times or dates, likewise")
+    log: bool = option(False, "fit the natural logarithm of the values")
+    windows: str | None = option(
         None, "a file that lists umbrella windows: path, centre, spring constant"
     )
-    temperature: float | None = _option(None, "that of the windows, in kelvin")
-    energy_unit: str | None = _option(None, "that of the spring constants: kJ/mol, kcal/mol or kT")
-    per_radian: bool = _option(False, "the spring constants are per rad², the angles in degrees")
+    temperature: float | None = option(None, "that of the windows, in kelvin")
+    energy_unit: str | None = option(None, "that of the spring constants: kJ/mol, kcal/mol or kT")
+    per_radian: bool = option(False, "the spring constants are per rad², the angles in degrees")
 
     def __post_init__(self) -> None:
         if bool(self.files) == (self.windows is not None):
@@ -61,10 +56,8 @@ class DataFiles:
         if self.windows is None:
             return {name: located(name, root) for name in self.files}
         listing = located(self.windows, root)
-        try:
+        with naming_file(listing):
             windows = parse_windows(read_text(listing), self.temperature)
-        except InputError as error:
-            raise InputError(f"{listing}: {error}") from None
         return {self.windows: listing} | {w.path: located(w.path, listing.parent) for w in windows}
 
     def read(self, root: Path, options: Options) -> Data:

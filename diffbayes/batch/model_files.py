@@ -16,10 +16,10 @@ import numpy as np
 
 from diffbayes.api.options import refuse_unknown
 from diffbayes.data.files.text import read_text
-from diffbayes.errors import InputError
+from diffbayes.errors import InputError, naming_file
 
 if TYPE_CHECKING:
-    from diffbayes.results.diffusion import Diffusion
+    from diffbayes.curves.diffusion import Diffusion
 
 _NEEDED = "Define `model` as a diffbayes.Diffusion, or as a function that returns one."
 
@@ -33,12 +33,8 @@ class ModelFile:
 
     @classmethod
     def read(cls, path: Path) -> "ModelFile":
-        try:
+        with naming_file(path):
             return cls(path, read_text(path))
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
-        except OSError as error:
-            raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
 
     def diffusion(self, parameters: Mapping[str, Any]) -> "Diffusion":
         """Equal calls give the same object, so that jobs share its compiled code."""
@@ -54,7 +50,7 @@ class ModelFile:
 
 @lru_cache(maxsize=8)
 def _build(file: ModelFile, parameters: str) -> "Diffusion":
-    from diffbayes.results.diffusion import Diffusion
+    from diffbayes.curves.diffusion import Diffusion
     from diffbayes.runtime import numerics
 
     module = sys.modules["diffbayes_model"] = ModuleType("diffbayes_model")

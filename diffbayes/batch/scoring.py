@@ -6,9 +6,9 @@ import numpy as np
 
 from diffbayes.api.fit_result import Fit
 from diffbayes.batch.settings import Score
+from diffbayes.curves.diffusion import Diffusion
 from diffbayes.data.series import Series
 from diffbayes.errors import InputError
-from diffbayes.results.diffusion import Diffusion
 from diffbayes.results.spectral_estimate import spectral_estimate
 
 _CURVES = ("drift", "sigma2")

@@ -72,6 +72,11 @@ class Observations:
     def count(self) -> int:
         return sum(window.count for window in self.windows)
 
+    @property
+    def weighted_count(self) -> float:
+        """Transitions from all offsets of the lag overlap, and count as one offset's."""
+        return self.count / self.lag
+
     def thinned(self, multiple: int) -> "Observations":
         """Steps `multiple` times the model's, from each first value only, so that none overlap."""
         series = tuple(

@@ -8,10 +8,10 @@ import numpy as np
 from numpyro import handlers
 
 from diffbayes.arrays import evenly
+from diffbayes.curves.diffusion import Diffusion
 from diffbayes.data.timing import checked_values
 from diffbayes.errors import InputError
 from diffbayes.numpyro.path import Path
-from diffbayes.results.diffusion import Diffusion
 from diffbayes.sampling.calibration import TOLERANCE
 
 _CHECKED_DRAWS = 8

@@ -12,6 +12,9 @@ from jax import Array
 from diffbayes.api.intake import observe
 from diffbayes.api.options import Options
 from diffbayes.bases.warp import Warp, choose_warp
+from diffbayes.curves.diffusion import Diffusion
+from diffbayes.curves.functions import graded_edges
+from diffbayes.curves.walls import INSIDE
 from diffbayes.data.frame import Frame
 from diffbayes.data.profile import step_profile
 from diffbayes.data.transitions import Transitions
@@ -19,9 +22,6 @@ from diffbayes.likelihood.assembly import Discretisation, Experiment, Window
 from diffbayes.likelihood.layout import Resolution, Scale
 from diffbayes.likelihood.terms import Sites, Terms, log_likelihood
 from diffbayes.numpyro.guard import Guard, build_guard
-from diffbayes.results.diffusion import Diffusion
-from diffbayes.results.functions import graded_edges
-from diffbayes.results.walls import INSIDE
 
 # The floor under the density, which keeps the logarithm clear of the mesh's error.
 UNEXPLAINED = 1e-9

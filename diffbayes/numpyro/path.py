@@ -9,13 +9,13 @@ from jax import Array
 from numpyro.distributions import Distribution, constraints
 
 from diffbayes.api.options import Options
+from diffbayes.curves.diffusion import MOST_STEPS, Diffusion
+from diffbayes.curves.functions import graded_edges, require_closed, seam_is_closed
 from diffbayes.data.timing import checked_step, checked_values
 from diffbayes.errors import InputError
 from diffbayes.numpyro.likelihood import path_likelihood
 from diffbayes.numpyro.predictive import draw_paths
 from diffbayes.numpyro.requirements import concrete, require_float64
-from diffbayes.results.diffusion import MOST_STEPS, Diffusion
-from diffbayes.results.functions import graded_edges, require_closed, seam_is_closed
 from diffbayes.validation import one_of, positive_number, whole_number
 
 _FINENESS = 1.0, 8.0

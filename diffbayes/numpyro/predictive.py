@@ -14,9 +14,9 @@ import numpy as np
 from jax import Array
 from scipy.interpolate import CubicSpline
 
+from diffbayes.curves.diffusion import Diffusion
+from diffbayes.curves.functions import graded_edges
 from diffbayes.errors import InputError
-from diffbayes.results.diffusion import Diffusion
-from diffbayes.results.functions import graded_edges
 
 _CELLS = 2048
 

@@ -14,6 +14,7 @@ from diffbayes.api.intake import observe
 from diffbayes.api.options import Options
 from diffbayes.bases.splines import DEGREE
 from diffbayes.bases.warp import Warp
+from diffbayes.curves.diffusion import Diffusion
 from diffbayes.data.frame import Frame
 from diffbayes.errors import InputError
 from diffbayes.numpyro.requirements import concrete, require_float64
@@ -25,7 +26,6 @@ from diffbayes.priors.coefficients import (
 )
 from diffbayes.priors.expansion import Expansion, multipliers
 from diffbayes.priors.wavelet import DEFAULT_LEVELS, PaperPrior, WaveletPrior
-from diffbayes.results.diffusion import Diffusion
 from diffbayes.sampling.problem import Problem
 from diffbayes.validation import interval
 

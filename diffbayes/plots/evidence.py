@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from diffbayes.results.curves import Curves
+from diffbayes.curves.base import Curves
 from diffbayes.results.posterior import Posterior
 from diffbayes.validation import tails
 

@@ -10,7 +10,7 @@ from scipy.special import ndtr, ndtri, pdtrik
 
 from diffbayes.plots import style
 from diffbayes.plots.panels import figure_of, panels
-from diffbayes.results.residual_tests import _clipped
+from diffbayes.results.residual_tests import clipped
 from diffbayes.results.residuals import Residuals
 from diffbayes.results.verdict import Verdict
 from diffbayes.runtime import numerics
@@ -61,7 +61,7 @@ def _draw_law(ax: Axes, z: np.ndarray) -> None:
 
 
 def _draw_memory(ax: Axes, residuals: Residuals) -> None:
-    z, run = _clipped(residuals), np.cumsum(~residuals.follows)
+    z, run = clipped(residuals), np.cumsum(~residuals.follows)
     later = np.arange(0, len(z), -(-len(z) // _MOST_PAIRS))
     lags = np.arange(1, _LAGS + 1)
     correlations, counts = np.full((2, _LAGS), np.nan), np.full(_LAGS, np.nan)
@@ -91,7 +91,7 @@ def _draw_spread(ax: Axes, verdict: Verdict) -> None:
 
 def _draw_course(ax: Axes, residuals: Residuals) -> None:
     periods = int(np.clip(len(residuals.z) // 100, 2, 20))
-    period, z = (residuals.progress * periods).astype(int), _clipped(residuals)
+    period, z = (residuals.progress * periods).astype(int), clipped(residuals)
     counts = np.bincount(period, minlength=periods)
     seen = counts > 0
     middles, counts = ((np.arange(periods) + 0.5) / periods)[seen], counts[seen]

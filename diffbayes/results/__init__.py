@@ -1,1 +1,1 @@
-"""What is computed from a known diffusion or from posterior draws."""
+"""What a fit holds: its draws, its two verdicts, its scores and its file."""

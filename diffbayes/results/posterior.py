@@ -7,12 +7,12 @@ import numpy as np
 import xarray as xr
 
 from diffbayes.bases.splines import gauss_points
+from diffbayes.curves.base import Curves
+from diffbayes.curves.quadrature import chunks
 from diffbayes.data.observations import Observations
 from diffbayes.priors.expansion import multipliers
-from diffbayes.results.curves import Curves
 from diffbayes.results.diagnostics import Diagnostics
 from diffbayes.results.draws import Draws
-from diffbayes.results.quadrature import chunks
 from diffbayes.runtime import numerics
 
 

@@ -37,7 +37,7 @@ def uniformity(residuals: Residuals) -> Finding:
 def jumps(residuals: Residuals) -> Finding:
     """The share of residuals that are large beside those of their own period."""
     period = (residuals.progress * np.clip(len(residuals.z) // 500, 1, 8)).astype(int)
-    squares = np.bincount(period, _clipped(residuals) ** 2) / np.maximum(np.bincount(period), 1)
+    squares = np.bincount(period, clipped(residuals) ** 2) / np.maximum(np.bincount(period), 1)
     count = np.sum(np.abs(residuals.z) > JUMP * np.sqrt(np.maximum(squares, 1))[period])
     chance = pdtrc(count - 1, 2 * ndtr(-JUMP) * len(period)) if count else 1.0
     return Finding(count / len(period), _as_sds(chance), 3e-4)
@@ -45,27 +45,27 @@ def jumps(residuals: Residuals) -> Finding:
 
 def memory(residuals: Residuals, of_size: bool = False) -> Finding:
     """The correlation of successive residuals, or of their sizes, given the present value."""
-    z = np.abs(_clipped(residuals)) if of_size else _clipped(residuals)
+    z = np.abs(clipped(residuals)) if of_size else clipped(residuals)
     now = np.flatnonzero(residuals.follows)
     return _partial_correlation(z[now], z[now - 1], residuals.start[now], 0.05 if of_size else 0.02)
 
 
 def change(residuals: Residuals, of_size: bool = False) -> Finding:
     """The correlation of residuals, or of their sizes, with being late in the data."""
-    z = np.abs(_clipped(residuals)) if of_size else _clipped(residuals)
+    z = np.abs(clipped(residuals)) if of_size else clipped(residuals)
     return _partial_correlation(z, np.sign(residuals.progress - 0.5), residuals.start, 0.025)
 
 
 def spread(residuals: Residuals) -> Finding:
     """The variance of the residuals, less 1."""
-    excess = np.mean(_clipped(residuals) ** 2) / _CLIPPED_VARIANCE - 1
+    excess = np.mean(clipped(residuals) ** 2) / _CLIPPED_VARIANCE - 1
     return Finding(excess, excess / np.sqrt(2 / len(residuals.z)), 0.05)
 
 
 def persistence(residuals: Residuals) -> Finding:
     """The correlation of residuals with the start: positive if the data relax too slowly."""
     start = residuals.start
-    return _partial_correlation(_clipped(residuals), start, np.zeros_like(start), 0.04)
+    return _partial_correlation(clipped(residuals), start, np.zeros_like(start), 0.04)
 
 
 def _partial_correlation(a: np.ndarray, b: np.ndarray, x: np.ndarray, matters: float) -> Finding:
@@ -81,7 +81,7 @@ def _partial_correlation(a: np.ndarray, b: np.ndarray, x: np.ndarray, matters: f
     return Finding(correlation, products.sum() / np.sqrt(products @ products + 1e-300), matters)
 
 
-def _clipped(residuals: Residuals) -> np.ndarray:
+def clipped(residuals: Residuals) -> np.ndarray:
     return np.clip(residuals.z, -_CLIP, _CLIP)
 
 

@@ -7,14 +7,14 @@ import numpy as np
 from jax import Array
 from scipy.special import ndtri
 
+from diffbayes.curves.landscape import Landscape
+from diffbayes.curves.propagator import Propagator
 from diffbayes.data.transitions import Pairs
 from diffbayes.likelihood.assembly import Window
 from diffbayes.likelihood.layout import Stretch
 from diffbayes.likelihood.pointwise import batches, filtered_predictions
 from diffbayes.likelihood.terms import Terms
-from diffbayes.results.landscape import Landscape
 from diffbayes.results.posterior import Posterior
-from diffbayes.results.propagator import Propagator
 from diffbayes.runtime import numerics
 from diffbayes.sampling.problem import Measurement
 from diffbayes.sampling.target import curve_function

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.interpolate import BSpline
 
+from diffbayes.curves.quadrature import GaussRule
 from diffbayes.errors import InputError
-from diffbayes.results.quadrature import GaussRule
 
 _CHUNK = 2**15
 _MOST_DIMENSIONS = 200

@@ -97,9 +97,8 @@ class Setting:
         if not self.problem.chooses_levels or self.levels >= self.problem.most_levels:
             return False
         # Heavy-tailed steps overstate the evidence for detail.
-        observations = self.problem.observations
-        unexplained = self.likelihood.unexplained(self.laplace.mean) * observations.lag
-        if unexplained > 0.003 * observations.count:
+        unexplained = self.likelihood.unexplained(self.laplace.mean)
+        if unexplained > 0.003 * self.problem.observations.weighted_count:
             return False
         ranks = self.expansion.basis.ranks[self.expansion.terms[0]]  # type: ignore[union-attr]
         finest = np.flatnonzero(ranks == ranks.max())
@@ -184,7 +183,7 @@ def _fit_mode(
             f"{discretisation.elements:,} finite elements, past the limit of {MOST_ELEMENTS}. "
             "Use a larger lag, at which the noise also matters less, or fit a part of the series."
         )
-    count = problem.observations.count * experiment.weight
+    count = problem.observations.weighted_count
     if before is None:
         log_share, hyper = np.log(0.01 / count), FIRST_HYPER
         guess = first_guess(experiment, expansion, prior)
@@ -214,7 +213,7 @@ def _with_plateau(setting: Setting) -> Setting:
     values = setting.likelihood.values(np.array([center, np.r_[plateau, center[count:]]]))
     loss, observations = values[0] - values[1], setting.problem.observations
     # A rarely visited plateau counts too, unless successive values are strongly correlated.
-    if not loss < np.clip(0.2 * observations.count / observations.lag, _LEAST_LOSS, _MOST_LOSS):
+    if not loss < np.clip(0.2 * observations.weighted_count, _LEAST_LOSS, _MOST_LOSS):
         return setting
     others = np.arange(len(center)) >= count
     flat = Quadratic(center * others, gradient * others, information * np.outer(others, others))

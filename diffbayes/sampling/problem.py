@@ -108,7 +108,7 @@ class Problem(Measurement):
         if isinstance(self.prior, PaperPrior):
             expansion, prior = self.prior.arrays(frame, self.observations.count)
         else:
-            count = self.observations.count / self.observations.lag
+            count = self.observations.weighted_count
             expansion, prior = self.prior.arrays(frame, self._warp, self._log_scale, levels, count)
         return expansion, prior.with_uniform() if self.noise == "infer" else prior
 
