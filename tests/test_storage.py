@@ -36,13 +36,14 @@ def test_a_long_series_is_kept_as_stretches(well_fit):
     assert 900 < sum(map(len, well_fit.observations.record(1000).series)) <= 1000
 
 
-@pytest.mark.parametrize("name", ["1-warped", "1-circle", "1-paper", "2-arc"])
+@pytest.mark.parametrize("name", ["1-warped", "1-circle", "1-paper", "2-arc", "3-tempered"])
 def test_fits_of_every_format_still_open(name):
     """Each CSV holds what the release that saved the fit computed from it."""
     fit = db.load(SAVED / f"format-{name}.nc")
     x, *expected = np.loadtxt(SAVED / f"format-{name}.csv", delimiter=",", skiprows=1).T
     for curve, values in zip((fit.drift, fit.sigma2, fit.density), expected, strict=True):
         assert curve(x).mean(("chain", "draw")).values == pytest.approx(values, rel=1e-6, abs=1e-9)
+    assert fit.diagnostics.dispersion == (2 if "tempered" in name else 1)
     assert "Model check" in repr(fit) and np.isfinite(fit.log_likelihood()).all()
 
 

@@ -25,8 +25,8 @@ from diffbayes.results.draws import Draws
 from diffbayes.results.posterior import Posterior
 from diffbayes.saving import replacing
 
-# Version 2 added the warp of a circle, and changed nothing that version 1 holds.
-FORMAT_VERSION = 2
+# Version 2 added the warp of a circle, and 3 the dispersion. Neither changed what older ones hold.
+FORMAT_VERSION = 3
 _BASES: dict[str, Any] = {"splines": SplineWavelets, "daubechies": DaubechiesBasis}
 _STATISTICS = ["diverging", "acceptance_rate", "n_steps"]
 

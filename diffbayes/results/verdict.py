@@ -87,7 +87,7 @@ def _causes(
     ):
         yield "volatility", (
             f"Large steps follow large ones (correlation {clustering.effect:+.2f}), so σ depends "
-            "on something besides x, and the bands are too thin. Fit calm and active periods apart."
+            "on something besides x, and the fit is an average. Fit calm and active periods apart."
         )  # fmt: skip
     elif not specific and (failed := [name for name, found in findings.items() if found.fails]):
         yield "shape", (
