@@ -18,8 +18,6 @@ _PLACES = 8
 _NUDGE = 0.02
 # A diffusion keeps its exact likelihood: an excess must be this large, and this many sds.
 _LEAST_EXCESS, _LEAST_SDS = 0.25, 5.0
-# A short step carries 0.5. Far below that, the ratio is one of rare events, and unreliable.
-_LEAST_INFORMATION = 0.05
 
 
 def measure_dispersion(setting: Setting) -> float:
@@ -47,19 +45,26 @@ def measure_dispersion(setting: Setting) -> float:
 
 
 def inflation(scores: np.ndarray, information: float, places: np.ndarray) -> float:
-    """Scores are summed by place and by block of time, which allows for their correlation."""
-    count = len(scores)
+    """The largest of three ratios, if any of them is past chance; otherwise 1.
+
+    Single scores show heavy tails. Their sums over a block of time show calm and active periods:
+    by place for the detail of σ², and by halves of the data for its level.
+    """
+    count, time = len(scores), np.arange(len(scores))
+    if not information > 0:
+        return 1.0
     # What the curves miss at a place is no scatter.
     scores = scores - np.bincount(places, scores)[places] / np.bincount(places)[places]
-    blocks = np.arange(count) // int(np.sqrt(count))
-    cells = np.unique(places * count + blocks, return_inverse=True)[1]
-    sums, sizes = np.bincount(cells, scores), np.bincount(cells)
-    # The sd of the ratio, were the steps Gaussian.
-    chance = float(np.sqrt(2 * sizes @ sizes + 12 * count)) / count
-    if information < _LEAST_INFORMATION * count:
-        return 1.0
-    ratio = sums @ sums / information
-    return float(ratio) if ratio > 1 + max(_LEAST_EXCESS, _LEAST_SDS * chance) else 1.0
+    # A short step carries an information of 1/2. Where it is less, rare moves carry most of it.
+    kurtosis = 12 * max(count / 2 / information, 1) ** 2
+    block, ratios, significant = int(np.sqrt(count)), [], False
+    for region, length in ((places, 1), (places, block), (2 * places // _PLACES, 2 * block)):
+        cells = np.unique(region * count + time // length, return_inverse=True)[1]
+        sums, sizes = np.bincount(cells, scores), np.bincount(cells)
+        ratios.append(float(sums @ sums / information))
+        chance = float(np.sqrt(2 * sizes @ sizes + kurtosis * count)) / count
+        significant |= ratios[-1] > 1 + max(_LEAST_EXCESS, _LEAST_SDS * chance)
+    return max(ratios) if significant else 1.0
 
 
 def _places(measurement: Measurement) -> np.ndarray:
