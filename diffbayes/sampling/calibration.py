@@ -1,7 +1,6 @@
 """Choosing the mesh and the prior's finest level, by fitting the mode and testing around it."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from diffbayes.likelihood.layout import MOST_ELEMENTS, MOST_REACH, Resolution
 from diffbayes.priors.coefficients import CoefficientPrior
 from diffbayes.priors.expansion import Expansion, multipliers
 from diffbayes.priors.wavelet import WaveletPrior
+from diffbayes.runtime import parallel_map
 from diffbayes.sampling.mode import Laplace, find_mode
 from diffbayes.sampling.problem import Problem
 from diffbayes.sampling.start import FIRST_HYPER, first_guess
@@ -36,6 +36,7 @@ class Setting:
     """One prior and one discretisation, with the posterior's Laplace approximation there.
 
     Attributes:
+        reference: The likelihood on a finer discretisation.
         plateau: Where values are almost independent, the coefficients of a far larger σ².
         identified: False when that σ² fits so well that the data give only a lower bound.
     """
@@ -46,6 +47,7 @@ class Setting:
     prior: CoefficientPrior
     discretisation: Discretisation
     likelihood: AnyLikelihood
+    reference: AnyLikelihood
     laplace: Laplace
     plateau: np.ndarray | None = None
     identified: bool = True
@@ -58,7 +60,7 @@ class Setting:
     def error(self, draws: np.ndarray) -> float:
         """The sd over `draws` of the log-likelihood's difference from a finer one."""
         with np.errstate(invalid="ignore"):
-            sd = np.std(self.likelihood.values(draws) - self._reference.values(draws), ddof=1)
+            sd = np.std(self.likelihood.values(draws) - self.reference.values(draws), ddof=1)
         return float(sd) if np.isfinite(sd) else np.inf
 
     def on_plateau(self, draws: np.ndarray) -> np.ndarray:
@@ -127,14 +129,6 @@ class Setting:
                 return True
         return False
 
-    @cached_property
-    def _reference(self) -> AnyLikelihood:
-        own = self.discretisation
-        finer = Discretisation(own.experiment, own.resolution.reference())
-        exact = self.problem.likelihood(self.expansion, finer, float(self.likelihood.log_share))
-        tempered = self.likelihood
-        return tempered._replace(exact=exact) if isinstance(tempered, Tempered) else exact
-
 
 def calibrate(
     problem: Problem,
@@ -189,18 +183,24 @@ def _fit_mode(
         guess = first_guess(experiment, expansion, prior)
     else:
         log_share, (guess, hyper, _) = float(before.likelihood.log_share), before.laplace
-    exact = problem.likelihood(expansion, discretisation, log_share)
-    if (power := 1 / (problem.dispersion or 1)) == 1:
-        likelihood, laplace = find_mode(exact, prior, guess, hyper, count)
-    else:
+    exact, finer = parallel_map(
+        lambda one: problem.likelihood(expansion, one, log_share),
+        [discretisation, Discretisation(experiment, resolution.reference())],
+    )
+    likelihood: AnyLikelihood = exact
+    reference: AnyLikelihood = finer
+    if (power := 1 / (problem.dispersion or 1)) < 1:
         # The anchor is the mode when all the evidence is discounted.
         free = np.pad(expansion.terms[1], (0, len(guess.center) - expansion.size))
         wholly = Tempered(exact, np.array([power, 0.0]), guess.center, free)
         found, (guess, hyper, _) = find_mode(wholly, prior, guess, hyper, count)
-        partly = Tempered(exact, np.array([power, 1 - power]), guess.center, free)
-        partly = partly.with_share(float(found.log_share))
-        likelihood, laplace = find_mode(partly, prior, guess, hyper, count)
-    setting = Setting(problem, levels, expansion, prior, discretisation, likelihood, laplace)
+        reference = Tempered(finer, np.array([power, 1 - power]), guess.center, free)
+        likelihood = reference._replace(exact=exact.with_share(float(found.log_share)))
+    likelihood, laplace = find_mode(likelihood, prior, guess, hyper, count)
+    reference = reference.with_share(float(likelihood.log_share))
+    setting = Setting(
+        problem, levels, expansion, prior, discretisation, likelihood, reference, laplace
+    )
     return _with_plateau(setting) if isinstance(problem.prior, WaveletPrior) else setting
 
 

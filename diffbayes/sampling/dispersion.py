@@ -22,26 +22,20 @@ _LEAST_EXCESS, _LEAST_SDS = 0.25, 5.0
 
 def measure_dispersion(setting: Setting) -> float:
     """The variance of the score for log σ² at the mode, over its information; or else 1."""
-    problem, likelihood = setting.problem, setting.likelihood
+    problem = setting.problem
     # The paper's prior is for the paper's posterior.
     if setting.plateau is not None or isinstance(problem.prior, PaperPrior):
         return 1.0
     measurement: Measurement = problem
     if problem.observations.count > _MOST_VALUES:
         measurement = Measurement(problem.observations.record(_MOST_VALUES), problem.noise)
-    rows = np.tile(setting.laplace.quadratic.center, (3, 1))
-    rows[:, 0] += _NUDGE * np.array([-1, 0, 1])
-    variance = problem.noise_terms @ [1, max(rows[0, -1], -1)]
-    fixed = setting.expansion.layout, np.exp(likelihood.log_share), variance
-    experiment = measurement.experiment(setting.expansion)
-    low, middle, high = np.hstack(
-        [
-            [np.asarray(transition_logs(terms, row, *fixed))[order] for row in rows]
-            for terms, order in batches(experiment, setting.discretisation.resolution)
-        ]
-    )
-    scores, information = (high - low) / (2 * _NUDGE), np.sum(2 * middle - low - high) / _NUDGE**2
-    return inflation(scores, information, _places(measurement))
+    places, moves = _moves(measurement)
+    # Plain increments are far cheaper than scores, and most diffusions pass on them.
+    squares = (moves - _mean_by_place(moves, places)) ** 2
+    halves = squares / (2 * _mean_by_place(squares, places) + 1e-300)
+    if inflation(halves, len(moves) / 2, places) == 1:
+        return 1.0
+    return inflation(*_scores(setting, measurement), places)
 
 
 def inflation(scores: np.ndarray, information: float, places: np.ndarray) -> float:
@@ -54,7 +48,7 @@ def inflation(scores: np.ndarray, information: float, places: np.ndarray) -> flo
     if not information > 0:
         return 1.0
     # What the curves miss at a place is no scatter.
-    scores = scores - np.bincount(places, scores)[places] / np.bincount(places)[places]
+    scores = scores - _mean_by_place(scores, places)
     # A short step carries an information of 1/2. Where it is less, rare moves carry most of it.
     kurtosis = 12 * max(count / 2 / information, 1) ** 2
     block, ratios, significant = int(np.sqrt(count)), [], False
@@ -67,11 +61,32 @@ def inflation(scores: np.ndarray, information: float, places: np.ndarray) -> flo
     return max(ratios) if significant else 1.0
 
 
-def _places(measurement: Measurement) -> np.ndarray:
-    """For each transition: in which of its window's quantiles it starts."""
-    places = []
-    for index, window in enumerate(measurement.windows):
-        start = Pairs.join(window.data.chunks()).start
-        cuts = np.quantile(start, np.arange(1, _PLACES) / _PLACES)
-        places.append(index * _PLACES + np.searchsorted(cuts, start))
-    return np.concatenate(places)
+def _scores(setting: Setting, measurement: Measurement) -> tuple[np.ndarray, float]:
+    """Each transition's slope in the level of log σ², and their total curvature."""
+    rows = np.tile(setting.laplace.quadratic.center, (3, 1))
+    rows[:, 0] += _NUDGE * np.array([-1, 0, 1])
+    variance = setting.problem.noise_terms @ [1, max(rows[0, -1], -1)]
+    fixed = setting.expansion.layout, np.exp(setting.likelihood.log_share), variance
+    experiment = measurement.experiment(setting.expansion)
+    low, middle, high = np.hstack(
+        [
+            [np.asarray(transition_logs(terms, row, *fixed))[order] for row in rows]
+            for terms, order in batches(experiment, setting.discretisation.resolution)
+        ]
+    )
+    return (low - high) / (2 * _NUDGE), np.sum(2 * middle - low - high) / _NUDGE**2
+
+
+def _moves(measurement: Measurement) -> tuple[np.ndarray, np.ndarray]:
+    """For each transition: in which of its window's quantiles it starts, and its unit move."""
+    places, moves = [], []
+    for index, data in enumerate(measurement.observations.windows):
+        pairs = Pairs.join(data.chunks())
+        cuts = np.quantile(pairs.start, np.arange(1, _PLACES) / _PLACES)
+        places.append(index * _PLACES + np.searchsorted(cuts, pairs.start))
+        moves.append(data.displacement(pairs) / np.sqrt(pairs.steps))
+    return np.concatenate(places), np.concatenate(moves)
+
+
+def _mean_by_place(values: np.ndarray, places: np.ndarray) -> np.ndarray:
+    return np.bincount(places, values)[places] / np.bincount(places)[places]
