@@ -108,6 +108,28 @@ _SHAPES = {
 }
 
 
+def random_problem(shape: str, seed: int) -> Case:
+    """Random waves in both curves, with a random n and step. `shape`: "trap", "box" or "ring"."""
+    rng = np.random.default_rng([seed, sum(shape.encode())])
+
+    def waves(size: float) -> Callable[[np.ndarray], np.ndarray]:
+        k = np.arange(1, 9)
+        heights, phases = size * rng.standard_normal(8) / k**1.5, rng.uniform(0, 7, 8)
+        return lambda x: np.cos(np.pi * x[..., None] * k + phases) @ heights
+
+    energy, log_sigma2 = waves(rng.uniform(0.3, 3)), waves(rng.uniform(0.1, 0.8))
+    stiffness, end = (2.0, 3.2) if shape == "trap" else (0.0, 1.0)
+    truth = Truth(
+        lambda x: -energy(x) - stiffness * x**2,
+        lambda x: np.exp(log_sigma2(x)),
+        (-end, end),
+        dt=10 ** rng.uniform(-4, -1.2),
+        walls=shape != "trap",
+        periodic=shape == "ring",
+    )
+    return plain(truth, seed, int(10 ** rng.uniform(2.7, 4.5)))
+
+
 def visited_once(seed: int) -> Case:
     """The path leaves a shallow well, and never returns."""
     truth = Truth(lambda x: -6 * (x**2 - 1) ** 2 + 3.5 * x, _constant(1.0), (-1.9, 1.9), 0.02)

@@ -23,6 +23,8 @@ _COARSEST = Resolution()
 _MOST_ROUNDS = 8
 _MOST_FINENESS = 6.0
 _WILD = 100.0
+# About the operations in one draw with the stand-in.
+_DRAW_COST = 5e5
 # A coefficient of the finest level this many sds from zero asks for another level.
 _SIGNAL = 5.0
 # If a far larger σ² loses less log-likelihood than this, it holds over 5% of the posterior.
@@ -53,9 +55,10 @@ class Setting:
     identified: bool = True
 
     @property
-    def cost(self) -> float:
-        """Roughly the multiplications in one value of the log-likelihood."""
-        return self.discretisation.cost * (2 if isinstance(self.likelihood, Tempered) else 1)
+    def dearness(self) -> float:
+        """What a value of the log-likelihood costs, in draws with the stand-in."""
+        terms = 2 if isinstance(self.likelihood, Tempered) else 1
+        return terms * self.discretisation.cost / _DRAW_COST
 
     def error(self, draws: np.ndarray) -> float:
         """The sd over `draws` of the log-likelihood's difference from a finer one."""
@@ -76,9 +79,9 @@ class Setting:
         regraded = replace(own.resolution, pilot=self._pilot(draws))
         if self.plateau is not None:
             resolution = own.resolution.refined()
-        elif error > _WILD:
-            # Such a mode has climbed the mesh's error, and is no guide to a better one.
-            resolution = own.resolution.refined()
+        elif error > max(_WILD, 0.01 * self.problem.observations.weighted_count):
+            # Such a mode has climbed the mesh's error, as the last pilot may have: drop both.
+            resolution = replace(own.resolution.refined(), pilot=None)
         elif self._misgraded(regraded):
             resolution = regraded
         else:
@@ -151,18 +154,20 @@ def calibrate(
 def _refine(
     problem: Problem, rng: np.random.Generator, resolution: Resolution, levels: int, rounds: int
 ) -> tuple[Setting, bool]:
-    before = None
+    """The first setting that is accurate, or else the best; and whether it is accurate."""
+    before, tried = None, []
     for _ in range(rounds):
         setting = _fit_mode(problem, resolution, levels, before)
         error = setting.error(setting.on_plateau(setting.laplace.draws(16, rng)))
         if error < 0.7 * TOLERANCE:
             return setting, True
+        tried.append((error, setting))
         if (finer := setting.finer(error)) is None:
             break
         # A mode found on a very coarse mesh may have climbed its error, and is no place to start.
         before = setting if error < 3 and setting.plateau is None else None
         resolution = finer
-    return setting, False
+    return min(reversed(tried), key=lambda one: one[0])[1], False
 
 
 def _fit_mode(

@@ -20,11 +20,9 @@ from diffbayes.sampling.weights import efficiency, resample
 MOST_DRAWS = 16_000
 # Stricter than a fit's diagnostics, since users look at more points than are watched here.
 _GOAL = Convergence(rhat=1.008, ess=550)
-# About the operations in one draw with the stand-in.
-_DRAW_COST = 5e5
 _MOST_THINNING = 8
-# Sampling with exact gradients stops at this cost, counted in such draws: a few minutes.
-_MOST_EXACT_COST = 1e6
+# With no good stand-in, sampling stops at this cost, counted in draws with one: a few minutes.
+_MOST_COST = 1e6
 
 
 class Sample(NamedTuple):
@@ -92,7 +90,7 @@ def _rounds(walkers: Walkers, draws: int | None) -> Iterator[Sample | _Uneven]:
     setting, chains = walkers.setting, walkers.ensemble.chains
     # Where exact values are dear, they are spent on draws that are far apart. Where they are
     # cheap, draws beyond the goal are worth having.
-    dearness = setting.cost / _DRAW_COST
+    dearness = setting.dearness
     thinning = 1 if walkers.exact else int(np.clip(dearness / 2, 1, _MOST_THINNING))
     planned = draws or -(-(4000 if dearness < 4 and not walkers.exact else 1200) // chains)
     blocks: list[tuple[Trace, np.ndarray]] = []
@@ -115,7 +113,8 @@ def _rounds(walkers: Walkers, draws: int | None) -> Iterator[Sample | _Uneven]:
             trace = trace._replace(hyper=trace.hyper[kept], coefficients=trace.coefficients[kept])
         state = convergence(_watched(setting, trace.coefficients))
         yield Sample(setting, trace, state, None if walkers.exact else efficiency(log_weights))
-        spent = trace.gradients.sum() * walkers.exact * dearness > _MOST_EXACT_COST
+        evaluations = trace.gradients.sum() if walkers.exact else done * chains
+        spent = walkers.is_last_resort and evaluations * dearness > _MOST_COST
         if draws or spent or state.meets(*_GOAL) or done * chains >= MOST_DRAWS:
             return
         planned = min(int(1.5 * done), -(-MOST_DRAWS // chains))
@@ -150,7 +149,7 @@ def _weigh(
     """The trace, with any levels redrawn, and its log weights; unless they prove uneven."""
     log_weights, chains = np.zeros(trace.divergent.size), walkers.ensemble.chains
     rows = trace.coefficients.reshape(len(log_weights), -1).copy()
-    size = 2 ** int(np.clip(np.log2(2e9 / walkers.setting.cost), 5, 12))
+    size = 2 ** int(np.clip(np.log2(4000 / walkers.setting.dearness), 5, 12))
     size *= walkers.ensemble.lanes
     for first in range(0, 0 if walkers.exact else len(rows), size):
         walkers.hooks.report("sampling", done * chains + first, planned * chains)

@@ -22,6 +22,8 @@ _WARM_UP = 50
 _ENOUGH = (0.6, 0.5, 0.4, 0.3, 0.2, 0.15)
 # Failing that, the best stand-in is still cheaper than exact gradients down to this.
 _LAST_RESORT = 0.08
+# Past this dearness, exact gradients would take hours. The fit fails its diagnostics instead.
+_DEAREST_EXACT = 60.0
 _MOST_PATCHINGS = 6
 # A draw this far below the stand-in would swamp the fit, and is moved inwards first.
 _CLIFF = 12.0
@@ -80,9 +82,13 @@ class Walkers:
         return self.stage is Stage.EXACT
 
     @property
+    def is_last_resort(self) -> bool:
+        return self.stage in (Stage.BEST_TRIED, Stage.EXACT)
+
+    @property
     def least_efficiency(self) -> float:
         if self.stage is Stage.BEST_TRIED:
-            return _LAST_RESORT / 3
+            return _LAST_RESORT / 3 * (self.setting.dearness < _DEAREST_EXACT)
         # On a plateau the stand-in ignores σ², so no refit would even out the weights.
         if self.setting.plateau is not None:
             return 0.0
@@ -120,7 +126,7 @@ class Walkers:
         """Learn from the exact gradients at `draws`, and at those of the fit before."""
         if len(self._lessons) == len(_ENOUGH):
             best = max(self._tried, key=lambda tried: tried[0])
-            usable = best[0] > _LAST_RESORT
+            usable = best[0] > _LAST_RESORT or self.setting.dearness >= _DEAREST_EXACT
             first_time = self.stage is not Stage.BEST_TRIED
             self.stage = Stage.BEST_TRIED if usable and first_time else Stage.EXACT
             _, self.transport, self.state, self.stand_in = best if usable else self._tried[0]
