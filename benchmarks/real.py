@@ -51,6 +51,7 @@ SERIES = {
     "fish school": _file("fish-school/ectropus.csv", 1, dt=0.12),
     "alanine psi": _file("plumed-ala2/colvar.dat", "psi"),
     "alanine phi": _file("plumed-ala2/colvar.dat", "phi"),
+    "alanine phi, OPES": _file("plumed-ala2/COLVAR.opes-multiumbrella", "phi"),
     **{
         f"alanine {angle}, state {state}": _file(f"plumed-ala2/COLVAR.unbiased-s{state}", angle)
         for state in "AB"

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from diffbayes.bases import lagrange
 from diffbayes.bases.grading import Grading
@@ -83,3 +84,11 @@ def test_a_short_arc_is_magnified_and_the_circle_stays_whole(center):
     change = np.log(warp.slope(t + 1e-6) / warp.slope(t - 1e-6)) / 2e-6
     assert warp.log_slope_derivative(t) == pytest.approx(change, abs=1e-5)
     assert focus_on_arc(t[:60]).is_identity
+
+
+def test_a_warp_is_not_spent_on_the_way_to_a_far_wall():
+    """Steps grow as x does, so a logarithm about the wall at 0 would score best."""
+    logs = lfilter([0.1], [1, -0.98], np.random.default_rng(0).standard_normal(2000))
+    x = 0.98 * np.exp(logs - logs.max())
+    warp = choose_warp(x[:-1], x[1:])
+    assert not warp.is_identity and np.ptp(warp(x)) > 0.6

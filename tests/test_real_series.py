@@ -40,6 +40,14 @@ def test_series_with_jumps_and_ties(name, x, sigma2, factor):
     fit = fit_of(name)
     assert fit.diagnostics.ok and fit.diagnostics.unexplained > 10
     assert np.abs(np.log(mean(fit.sigma2(x)) / sigma2)).max() < np.log(factor)
+    # Calm and active years once gave σ² ripples, inside thin bands.
+    assert np.all(np.diff(mean(fit.sigma2(np.linspace(x[0], x[-1], 30)))) > 0)
+
+
+def test_almost_independent_angles_keep_even_weights():
+    found = fit_of("alanine phi, state B").diagnostics
+    assert not found.sigma2_identified and len(found.problems) == 1
+    assert found.weight_efficiency > 0.3 and found.elements <= 40
 
 
 def test_monthly_rates_need_no_exact_gradients():

@@ -127,6 +127,17 @@ def test_the_long_upper_tail_of_sigma2_is_that_of_a_quadrature():
     assert beyond == pytest.approx([0.5, 0.1, 0.02], rel=0.35)
 
 
+def test_a_pilot_that_misleads_the_mesh_is_dropped(well_path):
+    options, knots = Options(dt=0.25), np.linspace(0, 1, 64)
+    problem = Problem(observe(well_path, None, None, options), None, options.prior)
+    # Steps thirty times too small hand the data to the short-time expansion, where they fail.
+    misleading = Resolution(pilot=[knots.tolist(), [-9.0] * 64])
+    with numerics():
+        setting = calibrate(problem, np.random.default_rng(0), misleading)
+        assert setting.error(setting.laplace.draws(16, np.random.default_rng(1))) < 0.1
+    assert setting.discretisation.uses_mesh and setting.discretisation.elements <= 64
+
+
 def test_patches_restore_a_missing_component():
     """The target is a standard normal, and a tenth as much again three sds away."""
     rows, shift = np.random.default_rng(0).standard_normal((4000, 3)), np.array([3.0, 0, 0])

@@ -112,5 +112,8 @@ def choose_warp(start: np.ndarray, end: np.ndarray) -> Warp:
 
     centers = [0.0, 1.0, *np.quantile(end, [0.1, 0.3, 0.5, 0.7, 0.9])]
     widths = np.ptp(end) * np.array([0.003, 0.01, 0.03, 0.1, 0.3])
-    best = max((Warp(float(c), float(w)) for c in centers for w in widths), key=score)
+    # A width far below the way to the data would spend the coordinate on empty space.
+    least = [np.quantile(np.abs(end - center), 0.01) / 2 for center in centers]
+    options = [(c, max(w, low)) for c, low in zip(centers, least, strict=True) for w in widths]
+    best = max((Warp(*map(float, option)) for option in options), key=score)
     return best if score(best) - score(default) > 0.03 + 5 / len(start) else default
