@@ -6,6 +6,7 @@ expects. The likelihood would take that scatter for features of σ², and draw t
 
 import numpy as np
 
+from diffbayes.data.observations import MOST_KEPT
 from diffbayes.data.transitions import Pairs
 from diffbayes.likelihood.pointwise import batches
 from diffbayes.priors.wavelet import PaperPrior
@@ -13,7 +14,7 @@ from diffbayes.sampling.calibration import Setting
 from diffbayes.sampling.problem import Measurement
 from diffbayes.sampling.target import transition_logs
 
-_MOST_VALUES = 30_000
+_LEAST_VALUES, _MOST_VALUES = 30, 30_000
 _PLACES = 8
 _NUDGE = 0.02
 # A diffusion keeps its exact likelihood: an excess must be this large, and this many sds.
@@ -26,9 +27,12 @@ def measure_dispersion(setting: Setting) -> float:
     # The paper's prior is for the paper's posterior.
     if setting.plateau is not None or isinstance(problem.prior, PaperPrior):
         return 1.0
-    measurement: Measurement = problem
-    if problem.observations.count > _MOST_VALUES:
-        measurement = Measurement(problem.observations.record(_MOST_VALUES), problem.noise)
+    observations = problem.observations
+    if observations.weighted_count > _MOST_VALUES:
+        observations = observations.record(min(_MOST_VALUES * observations.lag, MOST_KEPT))
+    measurement = Measurement(observations.thinned(1), problem.noise)
+    if measurement.observations.count < _LEAST_VALUES:
+        return 1.0
     places, moves = _moves(measurement)
     # Plain increments are far cheaper than scores, and most diffusions pass on them.
     squares = (moves - _mean_by_place(moves, places)) ** 2
