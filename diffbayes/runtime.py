@@ -15,6 +15,11 @@ from diffbayes.cores import available_cores
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# Most time goes to LAPACK and matrix products. These halve compilation, and cost little later.
+QUICK_COMPILER: dict[str, int | bool] = {"xla_backend_optimization_level": 1}
+if jax.__version_info__ < (0, 11):
+    QUICK_COMPILER["xla_cpu_use_fusion_emitters"] = False
+
 
 @contextmanager
 def numerics() -> Iterator[None]:

@@ -7,6 +7,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import diffbayes as db
+from diffbayes.runtime import QUICK_COMPILER
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -16,6 +17,9 @@ def pytest_configure(config):
     folder = Path(__file__).resolve().parents[1] / ".cache" / "jax"
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    # Much of the tests' time is compilation, so NumPyro's models get the product's settings too.
+    flags = (f"--{name}={value}".lower() for name, value in QUICK_COMPILER.items())
+    os.environ.setdefault("XLA_FLAGS", " ".join(flags))
     # NumPyro calls LAPACK outside our limit, and its idle threads would spin on the other workers.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     threadpool_limits(1, user_api="blas")

@@ -1,4 +1,4 @@
-"""Markov chains, advanced a compiled stretch at a time.
+"""Markov chains, advanced a stretch at a time.
 
 Each draw moves the hyperparameters by Metropolis, with the whitened coefficients held fixed, and
 then moves those by blackjax's NUTS or HMC.
@@ -42,7 +42,6 @@ class Trace(NamedTuple):
     gradients: Any
 
 
-@jax.jit(static_argnames="doublings")
 def advance(
     seeds: Array,
     state: State,

@@ -65,7 +65,8 @@ def sample(
     if problem.dispersion is None and (dispersion := measure_dispersion(setting)) > 1:
         problem, own = replace(problem, dispersion=dispersion), setting.discretisation.resolution
         # The mesh's error is divided too, so a coarser one may do.
-        setting = calibrate(problem, rng, replace(own, fineness=max(own.fineness / 1.5, 1.0)))
+        fineness = max(own.fineness / dispersion**0.2, 1.0)
+        setting = calibrate(problem, rng, replace(own, fineness=fineness))
     walkers = Walkers(setting, ensemble, hooks, rng)
     while True:
         walkers.settle()

@@ -9,12 +9,13 @@ import numpy as np
 from jax import Array
 
 from diffbayes.priors.coefficients import HYPERPARAMETERS
-from diffbayes.runtime import parallel_map
+from diffbayes.runtime import QUICK_COMPILER, parallel_map
 from diffbayes.sampling.chains import STRETCH, State, Trace, Tuning, advance
 from diffbayes.sampling.transport import Transport
 
 # Three doublings of a step this long cross a standard normal; more would only turn back.
 _LONG_STEP = 0.2
+_one_lane = jax.jit(advance, static_argnames="doublings", compiler_options=QUICK_COMPILER)
 
 
 class Ensemble(NamedTuple):
@@ -58,7 +59,7 @@ class Ensemble(NamedTuple):
 
         def one_chain(chain: int) -> tuple[State, Trace]:
             own = State(*(np.asarray(field[chain, 0]) for field in state))
-            return _joined(advance, seeds[:, chain, 0], own, (*fixed, doublings), axis=0)
+            return _joined(_one_lane, seeds[:, chain, 0], own, (*fixed, doublings), axis=0)
 
         chains = parallel_map(one_chain, range(self.chains))
         return jax.tree.map(lambda *same: np.stack(same)[:, None], *chains)
@@ -80,8 +81,11 @@ def _joined(
 
 
 @jax.jit
-def _lockstep(seeds: Array, state: State, *fixed: Any) -> tuple[State, Trace]:
+def _lockstep(
+    seeds: Array, state: State, tuning: Tuning, transport: Transport, likelihood: Any
+) -> tuple[State, Trace]:
     # With one step size, every lane's trajectory has the same number of steps.
     shared = jnp.full_like(state.step_size, jnp.exp(jnp.log(state.step_size).mean()))
+    fixed = tuning, transport, likelihood
     lanes = jax.vmap(jax.vmap(lambda own, one: advance(own, one, *fixed, None)))
     return lanes(seeds, state._replace(step_size=shared))

@@ -11,7 +11,7 @@ from diffbayes.cores import available_cores
 from diffbayes.likelihood.pointwise import log_densities
 from diffbayes.likelihood.terms import CurveFunction, Terms, log_likelihood
 from diffbayes.priors.expansion import multipliers
-from diffbayes.runtime import on_accelerator, parallel_map
+from diffbayes.runtime import QUICK_COMPILER, on_accelerator, parallel_map
 
 
 def curve_function(coefficients: Array, layout: np.ndarray) -> CurveFunction:
@@ -24,7 +24,7 @@ def curve_function(coefficients: Array, layout: np.ndarray) -> CurveFunction:
     return curves
 
 
-@jax.jit
+@jax.jit(compiler_options=QUICK_COMPILER)
 def transition_logs(
     terms: Terms, coefficients: Array, layout: np.ndarray, share: Array, variance: Array
 ) -> Array:
@@ -122,8 +122,7 @@ class Quadratic(NamedTuple):
         return self.gradient + self.information @ self.center
 
 
-@jax.jit
-def _with_gradient(likelihood: Likelihood, coefficients: Array) -> Array:
+def _value_and_slopes(likelihood: Likelihood, coefficients: Array) -> Array:
     """The value, its derivative in `log_share`, then its gradient, as one array to fetch."""
 
     def evaluate(log_share: np.ndarray, coefficients: Array) -> Array:
@@ -133,7 +132,8 @@ def _with_gradient(likelihood: Likelihood, coefficients: Array) -> Array:
     return jnp.hstack([value, *slopes])
 
 
-_many_with_gradient = jax.jit(jax.vmap(_with_gradient, (None, 0)))
+_with_gradient = jax.jit(_value_and_slopes, compiler_options=QUICK_COMPILER)
+_many_with_gradient = jax.jit(jax.vmap(_value_and_slopes, (None, 0)))
 
 
 def _batched(rows: np.ndarray, size: int) -> np.ndarray:
@@ -141,8 +141,7 @@ def _batched(rows: np.ndarray, size: int) -> np.ndarray:
     return np.pad(rows, [(0, -len(rows) % size), (0, 0)], "edge").reshape(-1, size, rows.shape[1])
 
 
-# Its time goes to LAPACK and matrix products, so more optimisation only slows the compiler.
-@jax.jit(compiler_options={"xla_backend_optimization_level": 1})
+@jax.jit(compiler_options=QUICK_COMPILER)
 def _values_in_turn(likelihood: Likelihood, rows: Array) -> Array:
     return jax.lax.map(lambda row: likelihood(row), rows)
 
