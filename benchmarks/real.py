@@ -13,6 +13,7 @@ from diffbayes.data.bias import thermal_energy
 from diffbayes.likelihood.assembly import Discretisation
 from diffbayes.runtime import numerics
 from diffbayes.sampling.problem import Measurement
+from diffbayes.sampling.tempering import Tempered
 
 DATA = SHARED / "data"
 
@@ -71,14 +72,16 @@ def mesh_doubling(fit: db.Fit) -> float:
     draws, measurement = fit.draws, Measurement(fit.observations, None)
     rows = draws.parameters["coefficients"].values.reshape(-1, draws.expansion.size)
     experiment, rows = measurement.experiment(draws.expansion), evenly(rows, 100)
-    # A tempered fit's second term has a fixed σ², at which the mesh errs no more than at these.
+    powers = np.array([1, fit.diagnostics.dispersion - 1]) / fit.diagnostics.dispersion
+    values = []
     with numerics():
-        own, doubled = (
-            measurement.likelihood(
-                draws.expansion, Discretisation(experiment, resolution), draws.log_share
-            ).values(rows)
-            for resolution in (draws.resolution, draws.resolution.refined(2))
-        )
+        for resolution in (draws.resolution, draws.resolution.refined(2)):
+            discretisation = Discretisation(experiment, resolution)
+            exact = measurement.likelihood(draws.expansion, discretisation, draws.log_share)
+            # A fit does not keep its anchor, which lies close to the mean.
+            tempered = Tempered(exact, powers, rows.mean(axis=0), draws.expansion.terms[1])
+            values.append((tempered if powers[1] else exact).values(rows))
+    own, doubled = values
     return float(np.std(len(rows) * softmax(doubled - own), ddof=1))
 
 

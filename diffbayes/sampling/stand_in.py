@@ -115,7 +115,9 @@ class StandIn(NamedTuple):
 
 
 def first_stand_in(setting: Setting, surrogate: Surrogate) -> StandIn:
-    return StandIn(surrogate, _bend(setting), _starts(setting))
+    bend, size = _bend(setting), len(surrogate.quadratic.center)
+    # Where a bend is needed, patches often are too. Room for them saves compiling the chains again.
+    return StandIn(surrogate, bend, _starts(setting), bend and Patches.none(size))
 
 
 def _bend(setting: Setting) -> Bend | None:

@@ -88,7 +88,11 @@ class Walkers:
     @property
     def least_efficiency(self) -> float:
         if self.stage is Stage.BEST_TRIED:
-            return _LAST_RESORT / 3 * (self.setting.dearness < _DEAREST_EXACT)
+            # The cheaper exact gradients are, the sooner they beat uneven weights.
+            dearness = self.setting.dearness
+            return float(np.clip(0.2 / dearness, _LAST_RESORT / 3, 0.2)) * (
+                dearness < _DEAREST_EXACT
+            )
         # On a plateau the stand-in ignores σ², so no refit would even out the weights.
         if self.setting.plateau is not None:
             return 0.0
