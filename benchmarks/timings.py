@@ -146,5 +146,6 @@ def real_series(name: str) -> dict:
         "ok": found.ok,
         "elements": found.elements,
         "unexplained": found.unexplained,
+        "dispersion": found.dispersion,
         "mesh doubling": real.mesh_doubling(fit),
     }
