@@ -20,7 +20,8 @@ from diffbayes.sampling.weights import efficiency, resample
 MOST_DRAWS = 16_000
 # Stricter than a fit's diagnostics, since users look at more points than are watched here.
 _GOAL = Convergence(rhat=1.008, ess=550)
-_MOST_THINNING = 8
+# Thinning is odd, since successive draws are anticorrelated and every second one is not.
+_MOST_THINNING = 7
 # With no good stand-in, sampling stops at this cost, counted in draws with one: a few minutes.
 _MOST_COST = 1e6
 
@@ -92,7 +93,7 @@ def _rounds(walkers: Walkers, draws: int | None) -> Iterator[Sample | _Uneven]:
     # Where exact values are dear, they are spent on draws that are far apart. Where they are
     # cheap, draws beyond the goal are worth having.
     dearness = setting.dearness
-    thinning = 1 if walkers.exact else int(np.clip(dearness / 2, 1, _MOST_THINNING))
+    thinning = 1 if walkers.exact else int(np.clip(2 * (dearness // 6) + 1, 1, _MOST_THINNING))
     planned = draws or -(-(4000 if dearness < 4 and not walkers.exact else 1200) // chains)
     blocks: list[tuple[Trace, np.ndarray]] = []
     done = 0
@@ -120,7 +121,7 @@ def _rounds(walkers: Walkers, draws: int | None) -> Iterator[Sample | _Uneven]:
             return
         planned = min(int(1.5 * done), -(-MOST_DRAWS // chains))
         if not walkers.exact and state.ess < 0.25 * efficiency(log_weights) * done * chains:
-            thinning = min(2 * thinning, _MOST_THINNING)
+            thinning = min(2 * thinning + 1, _MOST_THINNING)
 
 
 def _advance(walkers: Walkers, done: int, planned: int, thinning: int) -> Trace:
