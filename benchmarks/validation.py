@@ -34,7 +34,7 @@ STUDIES = {
     "dt/1000": (_faster(1000), 5),
     "no-domain": (dict(list(_references(domain=None).items())[:3]), 10),
     "others": ({name: partial(cases.plain, truth) for name, truth in cases.OTHERS.items()}, 5),
-    "random": ({k: partial(cases.random_problem, k) for k in ("trap", "box", "ring")}, 20),
+    "random": ({k: partial(cases.random_problem, k) for k in ("trap", "box", "ring")}, 10),
     "hard": (cases.HARD, 10),
     "restless": (cases.RESTLESS, 10),
     "restless-plain": ({k: partial(make, dispersion=1) for k, make in cases.RESTLESS.items()}, 10),
