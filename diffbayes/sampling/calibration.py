@@ -184,7 +184,7 @@ def _fit_mode(
         )
     count = problem.observations.weighted_count
     if before is None:
-        log_share, hyper = np.log(0.01 / count), FIRST_HYPER
+        log_share, hyper = float(np.log(0.01 / count)), FIRST_HYPER
         guess = first_guess(experiment, expansion, prior)
     else:
         log_share, (guess, hyper, _) = float(before.likelihood.log_share), before.laplace
